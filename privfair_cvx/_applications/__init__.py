@@ -1,0 +1,1 @@
+"""What is built on Problem: the encoder, audits, frontiers, files and reports."""

@@ -1,0 +1,1 @@
+"""Stationarity gaps and the global bound."""

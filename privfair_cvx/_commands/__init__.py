@@ -1,0 +1,1 @@
+"""The privfair command: arguments, printing and exit codes."""

@@ -1,0 +1,80 @@
+"""The entry point: builds the parser, runs one command, and turns errors into one line."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.util
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from privfair_cvx import __version__
+from privfair_cvx._core.errors import PrivFairError, PrivFairWarning, unknown
+
+# Each is a module beside this one with HELP, add_arguments(parser) and run(arguments). They
+# import nothing heavy outside run(), so that --help answers at once.
+COMMANDS = ["demo", "solve", "fit", "transform", "audit", "frontier", "verify"]
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(BAD_INPUT, f"privfair: error: {message} (see {self.prog} --help)\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """The parser of every command. Flags cannot be abbreviated, so new ones break no script."""
+    parser = _Parser(
+        prog="privfair",
+        description="Design, prove and apply private and fair codes.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"privfair {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name in COMMANDS:
+        if importlib.util.find_spec(f"{__package__}.{name}") is None:
+            continue
+        module = importlib.import_module(f"{__package__}.{name}")
+        command = commands.add_parser(
+            name, help=module.HELP, description=module.HELP, allow_abbrev=False
+        )
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def _say(kind: str, message: object) -> None:
+    print(f"privfair: {kind}: {' '.join(str(message).splitlines())}", file=sys.stderr)
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    _say("note", message)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit code."""
+    words = sys.argv[1:] if argv is None else list(argv)
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A console may not know a column's name.
+    try:
+        if words and not words[0].startswith("-") and words[0] not in COMMANDS:
+            raise unknown("command", words[0], COMMANDS)
+        arguments = build_parser().parse_args(words or ["--help"])
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", PrivFairWarning)
+            warnings.showwarning = _show_warning
+            return arguments.run(arguments)
+    except BrokenPipeError:
+        # The reader has left; keep the interpreter's last flush from complaining about it.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (PrivFairError, OSError) as error:
+        _say("error", error)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        _say("error", "interrupted")
+        return INTERRUPTED

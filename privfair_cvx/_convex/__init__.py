@@ -1,0 +1,1 @@
+"""The terms and blocks as CVXPY problems, and the one place that calls a conic solver."""

@@ -1,0 +1,1 @@
+"""The bottom layer: errors, sources, divergences, the objective and results."""

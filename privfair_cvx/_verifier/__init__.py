@@ -1,0 +1,1 @@
+"""Rechecks a saved proof. Shares no mathematics with the rest of the package."""

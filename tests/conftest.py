@@ -1,0 +1,35 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=25,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+def _outside(variable, name):
+    """A path named by the environment. When the variable is set, a missing file is a failure."""
+    if not os.environ.get(variable):
+        pytest.skip(f"needs {name}, which is not in the repository: set {variable}")
+    return Path(os.environ[variable])
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder that holds compas.csv, adult.data, adult.test and german.data."""
+    return _outside("PRIVFAIR_DATA", "the real tables")
+
+
+@pytest.fixture(scope="session")
+def optima():
+    """The reference file of sources and their known optima."""
+    return json.loads(_outside("PRIVFAIR_OPTIMA", "the file of known optima").read_text())
