@@ -1,0 +1,48 @@
+"""Progress bars, and work spread through joblib."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+
+def progress_bar(show: bool | None, label: str, total: int | None = None) -> Any:
+    """A bar on standard error. By default it appears on a terminal, after a second."""
+    from tqdm import tqdm
+
+    on_terminal = sys.stderr is not None and sys.stderr.isatty()
+    return tqdm(
+        desc=label,
+        total=total,
+        disable=not (on_terminal if show is None else show),
+        delay=0 if show else 1,
+        leave=False,
+        unit=" steps" if total is None else "",
+    )
+
+
+def run_tasks(
+    task: Callable[..., Any], arguments: Sequence[tuple[Any, ...]], n_jobs: int | None
+) -> Iterator[tuple[int, Any]]:
+    """Yield (position, result) as tasks finish, on whichever joblib backend is active."""
+    from joblib import Parallel, delayed
+
+    from privfair_cvx._core.errors import InputError
+
+    if n_jobs is not None and (type(n_jobs) is not int or n_jobs == 0):
+        raise InputError(f"n_jobs must be a number of workers, or -1 for all: got {n_jobs!r}.")
+    calls = (delayed(_numbered)(k, task, values) for k, values in enumerate(arguments))
+    try:
+        parallel = Parallel(n_jobs=n_jobs, return_as="generator_unordered", batch_size=1)
+    except ValueError:  # The multiprocessing backend returns everything at the end.
+        parallel = Parallel(n_jobs=n_jobs, batch_size=1)
+    yield from parallel(calls)
+
+
+def _numbered(position: int, task: Callable[..., Any], values: tuple[Any, ...]) -> tuple[int, Any]:
+    from threadpoolctl import threadpool_limits
+
+    # BLAS rounds differently with more threads, and results must not depend on the workers.
+    with threadpool_limits(1):
+        return position, task(*values)
