@@ -12,7 +12,8 @@ __version__ = "0.1.0"
 _HOMES = {
     "_core.errors": ["InputError", "PrivFairError", "PrivFairWarning", "SolverError"],
     "_core.source": ["Source"],
-    "_core.divergences": ["FDivergence"],
+    "_core.fdivergence": ["FDivergence"],
+    "_core.divergences": ["divergence"],
     "_core.results": ["Certificate", "Result"],
     "_methods.settings": ["ADMM", "Global", "Gradient", "Joint", "Newton"],
     "_problem": ["Problem"],

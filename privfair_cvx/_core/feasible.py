@@ -45,7 +45,9 @@ def spent(model: Model, budget: str, channel: Array) -> float:
 
 def broken_budgets(model: Model, channel: Array, slack: float = BUDGET_TOLERANCE) -> list[str]:
     return [
-        name for name, cap in model.budgets.items() if not spent(model, name, channel) <= cap + slack
+        name
+        for name, cap in model.budgets.items()
+        if not spent(model, name, channel) <= cap + slack
     ]
 
 

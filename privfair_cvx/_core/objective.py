@@ -100,6 +100,17 @@ class Model:
         given = self.label.given_y
         return (given * np.log(np.where(given > 0, given / self.label.prior[:, None], 1))).sum(0)
 
+    def weights_at(self, prices: dict[str, float]) -> tuple[float, float]:
+        """α and β of the Lagrangian. A price that is only noise counts as zero."""
+        alpha = prices.get("max_unfairness", self.alpha)
+        beta = prices.get("max_leakage", self.beta)
+        return (alpha if alpha > 1e-12 else 0.0), (beta if beta > 1e-12 else 0.0)
+
+    def budget_value(self, alpha: float, beta: float) -> float:
+        """What the two information budgets add to a bound at these prices."""
+        unfairness = alpha * self.max_unfairness if self.max_unfairness else 0.0
+        return unfairness + beta * (self.max_leakage or 0.0)
+
     def leakage(self, channel: Array) -> float:
         p_u = self.p @ channel
         if not p_u.all():

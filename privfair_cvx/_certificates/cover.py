@@ -1,0 +1,181 @@
+"""The global bound: cover the simplex of S with cells, and bound what a code can earn in each.
+
+For any λ, F ≤ λ·p + max_q (φ(q) − λ·q), and we call that maximum the excess. The only part of φ
+that is not concave is KL(q_S‖p_S), and on a cell it lies under the plane through its vertices.
+"""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logsumexp, rel_entr
+
+from privfair_cvx._certificates.cell_solvers import bracket_cells
+from privfair_cvx._core.checks import Array
+from privfair_cvx._core.duality import ROUNDING, CodeBound, tangents_for
+from privfair_cvx._core.objective import Model
+from privfair_cvx._core.results import Proof
+
+_BATCH_ENTRIES = 100_000
+
+
+@dataclass(frozen=True)
+class Limits:
+    """How far a proof may go. `deadline` is on the clock of `time.monotonic`."""
+
+    tolerance: float
+    max_cells: int
+    deadline: float
+
+    @classmethod
+    def of(
+        cls, model: Model, tolerance: float, max_cells: int | None, time_limit: float | None
+    ) -> Limits:
+        n_classes, n_pairs = len(model.label.joint), len(model.group.joint)
+        cost = len(model.p) * (1 + n_pairs / 8) + n_classes**3 / 8
+        if not model.smooth:
+            cost *= n_pairs
+        usual = min(200_000, int(8e6 / cost))
+        if n_classes > 5:  # The gap cannot close, and more cells buy little.
+            usual //= 20
+        roomy = int(2e8 / n_classes**2)  # The vertices of all cells stay under 2 GB.
+        cells = min(max_cells or max(usual, 100 if n_classes == 2 else 1), max(roomy, 1))
+        return cls(tolerance, cells, time.monotonic() + (time_limit or np.inf))
+
+    @property
+    def expired(self) -> bool:
+        return time.monotonic() > self.deadline
+
+
+@dataclass(frozen=True, eq=False)
+class Cover:
+    """A proof, and what making it showed.
+
+    Attributes:
+        missing: log(p(s|u)/p(s)) as [s, u] for codes that would earn more than they cost, the
+            best first.
+        excess: What the best of them earns.
+        limited: Whether cells were left that splitting would have tightened.
+    """
+
+    proof: Proof
+    missing: Array
+    excess: float
+    limited: bool
+
+
+def data_processing_proof(model: Model) -> Proof:
+    """F ≤ I(S;U) ≤ I(S;Y), which needs no cells."""
+    bound = float(model.relevance @ model.p) + ROUNDING * 10
+    empty = np.empty(0)
+    return Proof(bound, empty, 0.0, 0.0, np.empty((0, 3), int), empty, empty, empty, None)
+
+
+def cover(
+    model: Model,
+    multipliers: Array,
+    prices: dict[str, float],
+    limits: Limits,
+    *,
+    hurry: bool = False,
+) -> Cover:
+    """Split the worst cells until the excess is below half the tolerance, or is pinned down.
+
+    With `hurry`, stop early once missing codes are known, at the price of a looser bound.
+    """
+    alpha, beta = model.weights_at(prices)
+    target = limits.tolerance / 2
+    bound = CodeBound(model, alpha, beta, tangents_for(model, beta, target / 20))
+    cells = _Cells(bound, multipliers, limits.max_cells)
+    cells.bound_cells(np.array([0]), target)
+    splits, allowed = [np.empty((0, 3), int)], limits.max_cells
+    while True:
+        upper, earned, slack = (a[: cells.count] for a in (cells.upper, cells.earned, cells.slack))
+        excess = float(earned.max())
+        enough = max(target, 0.3 * excess)
+        # A cell whose code earns more than the plane's slack is known well enough.
+        wanted = np.flatnonzero((upper > enough) & (slack > np.maximum(earned, target / 16)))
+        if hurry and excess > target:
+            allowed = min(allowed, 2 * cells.count + 2000)
+        room = min(allowed - cells.count, max(256, len(wanted) // 3))
+        if not len(wanted) or room <= 0 or limits.expired:
+            break
+        splits.append(cells.split(wanted[np.argsort(-upper[wanted])[:room]], enough))
+
+    base = float(multipliers @ model.p) + model.budget_value(alpha, beta)
+    rounding = ROUNDING * (1 + float(np.abs(multipliers) @ model.p) + abs(base))
+    planes, sigma, nu = (a[: cells.count].copy() for a in (cells.planes, cells.sigma, cells.nu))
+    proof = Proof(
+        base + float(upper.max()) + rounding,
+        multipliers,
+        alpha,
+        beta,
+        np.concatenate(splits),
+        planes,
+        sigma,
+        nu,
+        bound.tangents.points if bound.tangents else None,
+    )
+    paying = np.flatnonzero(earned > target / 2)
+    paying = paying[np.argsort(-earned[paying])[:2000]]
+    missing = (planes[paying] - cells.normaliser[paying, None]).T
+    return Cover(proof, missing, excess, len(wanted) > 0)
+
+
+class _Cells:
+    """The cells, each a simplex of distributions of S, with what is known of each.
+
+    Attributes:
+        upper: The proved bound on the excess in the cell.
+        normaliser: The most by which the cell's plane exceeds KL(q_S‖p_S) anywhere. Lowered by
+            it, the plane is a decoder log(p(s|u)/p(s)).
+        earned: What a code with that decoder earns: an estimate of the excess from below.
+        slack: The part of the distance between the two that splitting the cell would remove.
+    """
+
+    def __init__(self, bound: CodeBound, multipliers: Array, size: int) -> None:
+        self.bound, self.multipliers, self.prior = bound, multipliers, bound.model.label.prior
+        n_classes = len(self.prior)
+        self.count = 1
+        self.vertices = np.empty((size, n_classes, n_classes))
+        self.vertices[0] = np.eye(n_classes)
+        self.planes = np.empty((size, n_classes))
+        self.sigma = np.empty((size, len(bound.model.group.joint)))
+        self.nu, self.upper, self.earned, self.normaliser, self.slack = np.empty((5, size))
+
+    def split(self, chosen: Array, enough: float) -> Array:
+        """Halve each chosen cell on the edge where KL(q_S‖p_S) sags the most."""
+        first, second = np.triu_indices(len(self.prior), 1)
+        vertices, rows = self.vertices[chosen], np.arange(len(chosen))
+        roots = np.sqrt(vertices)  # Near, the sag is the squared Hellinger distance.
+        edge = (roots @ roots.transpose(0, 2, 1))[:, first, second].argmin(axis=1)
+        i, j = first[edge], second[edge]
+        middle = (vertices[rows, i] + vertices[rows, j]) / 2
+        exact = (middle * 2.0**52 % 1 == 0).all(axis=1)  # So that the halves tile the cell.
+        self.slack[chosen[~exact]] = 0.0
+        chosen, i, j, middle = chosen[exact], i[exact], j[exact], middle[exact]
+        added = self.count + np.arange(len(chosen))
+        self.count += len(chosen)
+        self.vertices[added] = self.vertices[chosen]
+        self.vertices[chosen, i] = self.vertices[added, j] = middle
+        self.bound_cells(np.concatenate([chosen, added]), enough)
+        return np.column_stack([chosen, i, j])
+
+    def bound_cells(self, chosen: Array, enough: float) -> None:
+        label = self.bound.model.label
+        batch = max(1, _BATCH_ENTRIES // (len(self.multipliers) + self.sigma.shape[1] ** 2))
+        for start in range(0, len(chosen), batch):
+            part = chosen[start : start + batch]
+            vertices = self.vertices[part]
+            heights = rel_entr(vertices, self.prior).sum(axis=2, keepdims=True)
+            planes = np.linalg.solve(vertices, heights)
+            planes += (heights - vertices @ planes).max(axis=1, keepdims=True)
+            planes = planes[:, :, 0]
+            normaliser = logsumexp(planes, b=self.prior, axis=1)
+            scores = planes @ label.given_y - self.multipliers
+            bracket = bracket_cells(self.bound, scores, enough, 0.1 * normaliser + enough / 50)
+            self.planes[part], self.sigma[part], self.nu[part] = planes, bracket.sigma, bracket.nu
+            self.upper[part], self.earned[part] = bracket.upper, bracket.lower - normaliser
+            self.normaliser[part] = self.slack[part] = normaliser

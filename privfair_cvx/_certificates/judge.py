@@ -1,0 +1,58 @@
+"""Put a channel and a proof together as a certificate, and say what it shows."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from privfair_cvx._core.checks import Array, frozen
+from privfair_cvx._core.feasible import broken_budgets
+from privfair_cvx._core.objective import Model
+from privfair_cvx._core.results import Certificate, Proof
+from privfair_cvx._core.specification import Specification
+
+
+def judge(
+    problem: Specification,
+    model: Model,
+    channel: Array,
+    stationarity_gap: float,
+    proof: Proof,
+    *,
+    tolerance: float,
+    limited: bool,
+) -> Certificate:
+    """`channel` has a row for every symbol of the source."""
+    broken = broken_budgets(model, channel[model.support])
+    certificate = Certificate(
+        problem=problem,
+        channel=frozen(channel),
+        objective=model.terms(channel[model.support]).objective,
+        stationarity_gap=stationarity_gap,
+        upper_bound=proof.upper_bound,
+        tolerance=tolerance,
+        feasible=not broken,
+        limited=limited,
+        message="",
+        _proof=proof,
+    )
+    gap = certificate.global_gap
+    if certificate.optimal:
+        words = f"Globally optimal: no channel scores more than {max(gap, 0):.1e} above this one."
+        return replace(certificate, limited=False, message=words)
+    if broken:
+        words = f"Not certified: the channel breaks {' and '.join(broken)}."
+    else:
+        words = f"Not proved optimal: another channel may score up to {gap:.2g} more."
+    if limited:
+        words += (
+            " The bound is valid but loose, as the proof met its limit on cells, time or size."
+            " A higher max_cells or time_limit, or fewer classes, may tighten it."
+        )
+    ignored = [name for name in ("max_total_variation", "ldp_epsilon") if name in model.budgets]
+    if ignored:
+        words += f" The bound ignores {' and '.join(ignored)}, so it is valid but may be loose."
+    if problem.n_codes is not None and not limited and not ignored:
+        words += f" The bound allows any number of codes, not only {problem.n_codes}."
+    if model.floor > tolerance / 10:
+        words += " The bound ignores the floor."
+    return replace(certificate, message=words)

@@ -1,0 +1,121 @@
+"""The `global` method, and certificates for any channel. Both rest on one search."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from privfair_cvx._certificates.cover import Limits, cover
+from privfair_cvx._certificates.stationarity import Stationarity
+from privfair_cvx._core.checks import Array
+from privfair_cvx._core.errors import SolverError
+from privfair_cvx._core.feasible import broken_budgets, make_feasible, random_channel
+from privfair_cvx._core.objective import Model
+from privfair_cvx._core.progress import progress_bar
+from privfair_cvx._methods import limits as sizes
+from privfair_cvx._methods.codes import merge_codes, pad_codes
+from privfair_cvx._methods.local import climb_from
+from privfair_cvx._methods.run import Run
+from privfair_cvx._methods.search import Search, relax, search
+from privfair_cvx._methods.settings import Global, Joint, Newton
+
+MAX_SEARCH_CLASSES = 5
+
+
+def solve_globally(
+    model: Model,
+    settings: Global,
+    start: Array,
+    n_codes: int | None,
+    *,
+    rng: np.random.Generator,
+    restarts: int | None,
+    n_jobs: int | None,
+    progress: bool | None,
+) -> tuple[Run, Search]:
+    """Find the optimum with no limit on codes, then fit it to the limits that the problem has."""
+    limits = Limits.of(model, settings.tolerance, settings.max_cells, settings.time_limit)
+    run, state = Run(start), Search.begin(model)
+    most = n_codes or int(min(1 / (model.floor + 1e-300), sizes.MAX_GLOBAL_CODES))
+    try:
+        with progress_bar(progress, "global") as run.bar:
+            search(relax(model), run, state, limits, settings.max_iterations)
+    except KeyboardInterrupt:
+        run.channel = merge_codes(model, run.channel, n_codes=most)
+        run.best = None
+        run.interrupt(model)
+        return run, state
+    finally:
+        run.bar = None
+
+    ideal = run.history[-1].objective
+    spare = max(limits.tolerance - (state.proof.upper_bound - ideal), 0.0)
+    tidy = merge_codes(model, run.channel, max_loss=min(spare / 10, 1e-8), n_codes=most)
+    tidy = pad_codes(model, tidy, tidy.shape[1])
+    local = Newton() if sizes.local_method(model) == "newton" else Joint()
+    if ideal - model.terms(tidy).objective <= max(spare, 1e-7) and not broken_budgets(model, tidy):
+        run.channel = make_feasible(model, tidy)
+        run.prices = dict.fromkeys(model.budgets, 0.0) | run.prices
+        if isinstance(local, Newton):
+            _polish(model, run)
+        return run, state
+
+    # A limit binds, so the best channel may look quite different from the ideal one.
+    width = n_codes or min(most, max(tidy.shape[1], min(len(model.p) + 2, 16)))
+    if n_codes is None and not broken_budgets(model, tidy):
+        width = tidy.shape[1]
+    width = min(width, sizes.MAX_ENTRIES[local.name] // len(model.p))
+    starts = [pad_codes(model, merge_codes(model, tidy, n_codes=width), width)]
+    count = 1 if limits.expired else restarts or (6 if isinstance(local, Newton) else 2)
+    starts += [random_channel(model, width, rng) for _ in range(count - 1)]
+    run = climb_from(model, local, starts, n_jobs, progress)
+    run.channel = merge_codes(model, run.channel, max_loss=1e-9)
+    return run, state
+
+
+def _polish(model: Model, run: Run) -> None:
+    """Merging and the floor leave the channel a hair off stationary."""
+    from privfair_cvx._methods.newton import Climber
+
+    if run.channel.shape[1] * model.floor < 0.5:
+        polished = Run(run.channel)
+        climber = Climber(model, run.channel, gap=1e-9, prices=run.prices)
+        climber.run(polished, tolerance=1e-9, max_iterations=30)
+        if model.terms(polished.channel).objective >= model.terms(run.channel).objective - 2e-9:
+            run.channel = polished.channel
+
+
+def prove(model: Model, channel: Array, local: Stationarity, limits: Limits) -> Search:
+    """The tightest bound that the limits allow.
+
+    The channel's own multipliers close the gap if it is optimal. If it is not, they overstate
+    the distance, so we search on from it for better ones.
+    """
+    relaxed, state = relax(model), Search.begin(model)
+    objective = model.terms(channel).objective
+    if state.proof.upper_bound - objective <= limits.tolerance:
+        return replace(state, limited=False)
+    searchable = len(model.label.joint) <= MAX_SEARCH_CLASSES and not sizes.refusal(
+        "global", relaxed, 8
+    )
+    if local.gap <= limits.tolerance or not searchable:
+        state.offer(cover(relaxed, local.multipliers, local.prices, limits, hurry=searchable))
+    if state.proof.upper_bound - objective <= limits.tolerance:
+        return replace(state, limited=False)
+    if not searchable or limits.expired:
+        return replace(state, limited=True)
+    start = merge_codes(model, _thin(model, channel), max_loss=1e-8, n_codes=16)
+    try:
+        search(relaxed, Run(start, prices=local.prices), state, limits, Global().max_iterations)
+    except SolverError:
+        state.limited = True
+    return state
+
+
+def _thin(model: Model, channel: Array) -> Array:
+    """Fold the codes of a very wide channel together in turn, since merging is quadratic."""
+    if channel.shape[1] <= sizes.MAX_GLOBAL_CODES:
+        return channel
+    order = np.argsort(model.label.log_ratio(channel)[0])
+    return np.column_stack([channel[:, part].sum(axis=1) for part in np.array_split(order, 64)])
