@@ -1,0 +1,159 @@
+"""The flags that say how to read a table, and what each column is for."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from privfair_cvx._core.errors import InputError
+
+if TYPE_CHECKING:
+    from privfair_cvx._applications.encoder import PrivFairEncoder
+    from privfair_cvx._applications.model import Names
+    from privfair_cvx._core.source import Source
+    from privfair_cvx._tables.batches import Batch, Batches
+    from privfair_cvx._tables.reading import Table
+
+_QUANTISING = ("quantiser", "n_bins", "n_symbols", "min_count")
+
+
+def add_columns_argument(group: Any, flag: str, help: str, *, required: bool = False) -> None:
+    """A flag that takes column names, separated by commas or by repeating the flag."""
+    group.add_argument(flag, action="append", metavar="A,B", required=required, help=help)
+
+
+def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
+    """Flags for what cannot always be detected in a file."""
+    group = parser.add_argument_group("reading the table (detected unless given)")
+    add_columns_argument(group, "--names", "the columns of a file that has no header")
+    group.add_argument("--separator", metavar="CHAR", help="one character, tab or space")
+    group.add_argument("--encoding", metavar="NAME", help="such as utf-8 or cp1252")
+    group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="a point or a comma")
+    group.add_argument("--sheet", metavar="NAME", help="the sheet of an Excel workbook")
+
+
+def add_role_arguments(parser: argparse.ArgumentParser, *, required: bool) -> Any:
+    """Flags for the label, the groups and the weights. Returns their group."""
+    group = parser.add_argument_group("columns")
+    group.add_argument("--label", metavar="COL", required=required, help="what is to be inferred")
+    sensitive = "what must not be discriminated on; several columns form intersections"
+    add_columns_argument(group, "--sensitive", sensitive, required=required)
+    group.add_argument("--sample-weight", metavar="COL", help="each row's weight")
+    return group
+
+
+def add_table_arguments(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
+    """Every flag that turns a table into a source."""
+    group = add_role_arguments(parser, required=required)
+    add_columns_argument(group, "--features", "what is encoded (default: every other column)")
+    add_columns_argument(group, "--exclude", "columns to leave out of the features")
+    add_reading_arguments(parser)
+    group = parser.add_argument_group("quantising (chosen from the table unless given)")
+    group.add_argument("--quantiser", metavar="NAME", help="auto, cells or scores")
+    for flag, name, help in [
+        ("--bins", "n_bins", "the most bins of a numeric column"),
+        ("--symbols", "n_symbols", "the most clusters of scores"),
+        ("--min-count", "min_count", "the fewest rows a symbol rests on; 1 pools nothing"),
+    ]:
+        group.add_argument(flag, dest=name, type=int, metavar="N", help=help)
+
+
+def quantising_flags(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The quantising flags that were given, under the encoder's names."""
+    given = {name: getattr(arguments, name) for name in _QUANTISING}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def split(flags: Sequence[str] | None, whole: Sequence[str] = ()) -> list[str]:
+    """The names in a list flag. One of the `whole` names may hold a comma."""
+    parts = ([flag] if flag in whole else flag.split(",") for flag in flags or ())
+    return [name.strip() for names in parts for name in names if name.strip()]
+
+
+def find_columns(table: Table, flags: Sequence[str] | None) -> list[str]:
+    """The table's columns that a list flag names."""
+    return list(dict.fromkeys(table.find(name) for name in split(flags, table.columns)))
+
+
+def open_given(
+    path: str, arguments: argparse.Namespace, expected: Sequence[str], usual: Sequence[str] = ()
+) -> Table:
+    """Open a table as the reading flags say. `usual` names the columns if it has no header."""
+    from privfair_cvx._tables.reading import ReadOptions, open_table
+
+    options = ReadOptions(
+        names=split(arguments.names),
+        separator=arguments.separator,
+        encoding=arguments.encoding,
+        decimal=arguments.decimal,
+        sheet=arguments.sheet,
+    )
+    return open_table(path, options, expected=expected, usual_names=usual)
+
+
+def labelled_batches(
+    table: Table, features: Sequence[str], label: str, sensitive: Sequence[str], weight: str | None
+) -> Iterator[Batch]:
+    """A table's rows, a chunk at a time."""
+    import numpy as np
+
+    from privfair_cvx._tables.batches import Batch, weights_of
+
+    for chunk in table.chunks([*features, label, *sensitive, *([weight] if weight else [])]):
+        columns = {name: table.column(chunk, name) for name in chunk}
+        yield Batch(
+            [columns[name] for name in features],
+            columns[label].typed(),
+            [columns[name].typed() for name in sensitive],
+            weights_of(columns[weight]) if weight else np.ones(len(columns[label])),
+        )
+
+
+def training_table(path: str, arguments: argparse.Namespace) -> tuple[Batches, Names]:
+    """The rows to fit on, and the names of their columns."""
+    from privfair_cvx._applications.model import Names
+    from privfair_cvx._tables.limits import check_features
+
+    if not arguments.label or not split(arguments.sensitive):
+        raise InputError("A table needs --label and --sensitive.")
+    expected = [arguments.label, *split(arguments.sensitive), *split(arguments.features)]
+    table = open_given(path, arguments, expected)
+    label, sensitive = table.find(arguments.label), find_columns(table, arguments.sensitive)
+    weight = table.find(arguments.sample_weight) if arguments.sample_weight else None
+    others = [name for name in table.columns if name not in (label, weight, *sensitive)]
+    excluded = find_columns(table, arguments.exclude)
+    chosen = find_columns(table, arguments.features) if arguments.features else others
+    features = [name for name in chosen if name not in excluded]
+    if not features:
+        raise InputError(f"{path} has no column left to encode. Name some with --features.")
+    check_features(len(features))
+    if label in sensitive:
+        raise InputError(f"{label!r} cannot be both the label and sensitive.")
+    names = Names(tuple(features), True, label, tuple(sensitive), tuple(split(arguments.names)))
+    return lambda: labelled_batches(table, features, label, sensitive, weight), names
+
+
+def source_from_table(path: str, arguments: argparse.Namespace) -> Source:
+    """The source that `fit` would solve for. It follows --fairness and --seed, if there are any."""
+    from privfair_cvx._core.source import Source
+    from privfair_cvx._tables.quantising import Quantising, quantise
+
+    settings = Quantising(
+        **quantising_flags(arguments),
+        jointly=getattr(arguments, "fairness", None) == "equalized_odds",
+        seed=getattr(arguments, "seed", None) or 0,
+    )
+    batches, _ = training_table(path, arguments)
+    return Source(quantise(batches, settings).joint)
+
+
+def load_encoder(path: str) -> PrivFairEncoder:
+    """The encoder in a model file."""
+    from privfair_cvx._applications.encoder import PrivFairEncoder
+    from privfair_cvx._applications.files import load
+
+    encoder = load(path)
+    if not isinstance(encoder, PrivFairEncoder):
+        raise InputError(f"{path} is not a model. Make one with `privfair fit`.")
+    return encoder
