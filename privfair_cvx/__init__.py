@@ -20,6 +20,8 @@ _HOMES = {
     "_applications.encoder": ["PrivFairEncoder"],
     "_applications.files": ["load", "save"],
     "_applications.sweep": ["frontier"],
+    "_applications.frontiers": ["Frontier"],
+    "_applications.profile": ["leakage_profile"],
     "_verifier.verify": ["verify"],
 }
 _SUBMODULES = ["datasets", "plots"]

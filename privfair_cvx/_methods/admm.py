@@ -5,8 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from privfair_cvx._convex.split import MarginalBlock, RowBlock, State
-from privfair_cvx._core.checks import Array
-from privfair_cvx._core.feasible import lift
 from privfair_cvx._core.objective import Model
 from privfair_cvx._methods.run import Run
 from privfair_cvx._methods.settings import ADMM
@@ -20,10 +18,13 @@ def climb(model: Model, settings: ADMM, run: Run) -> None:
     state = State.at(model, run.channel, settings.rho)
     run.step(run.channel, model.terms(run.channel))
 
+    moved = np.inf
     for _ in range(settings.max_iterations):
+        # A subproblem need not be solved more finely than it is about to change.
+        enough = max(settings.eta_p, 5 * moved) if settings.inexact else settings.eta_p
         for _ in range(settings.max_inner_iterations):
-            settled = _sweep(model, settings, state, rows, marginal, run)
-            if settled:
+            residual = _sweep(model, settings, state, rows, marginal, run)
+            if residual <= enough:
                 break
         before = state.label_scores
         state.group_scores = model.group.log_ratio(state.channel)  # (4)
@@ -31,8 +32,9 @@ def climb(model: Model, settings: ADMM, run: Run) -> None:
         run.step(state.channel.copy(), model.terms(state.channel))
 
         # The posterior of an empty code is solver noise, so each code counts by its p(u).
-        moved = model.label.prior[:, None] * (np.exp(state.label_scores) - np.exp(before))
-        if settled and np.sqrt((moved**2).sum(axis=0) @ state.p_u) <= settings.eta:
+        change = model.label.prior[:, None] * (np.exp(state.label_scores) - np.exp(before))
+        moved = float(np.sqrt((change**2).sum(axis=0) @ state.p_u))
+        if moved <= settings.eta and residual <= settings.eta_p:
             run.status = "converged"
             return
 
@@ -44,12 +46,11 @@ def _sweep(
     rows: list[RowBlock],
     marginal: MarginalBlock,
     run: Run,
-) -> bool:
-    """Lines 7 to 9 of Algorithm 1. Return whether both residuals are below η_p."""
+) -> float:
+    """Lines 7 to 9 of Algorithm 1. Return the larger of the primal and the dual residual."""
     channel, p_u, certificates = state.channel.copy(), state.p_u, []
     for y, row in enumerate(rows):
-        best, certificate = row.solve(state, settings.solver, run.fallbacks)  # (6)
-        state.channel[y] = _relax(channel[y], best, settings.relaxation, row.floor)
+        state.channel[y], certificate = row.solve(state, settings.solver, run.fallbacks)  # (6)
         certificates.append(certificate)
     state.p_u, certificate = marginal.solve(state, settings.solver, run.fallbacks)  # (7)
     delta = state.p_u - model.p @ state.channel  # the error in (3)
@@ -63,11 +64,4 @@ def _sweep(
     dual = state.rho * float(np.abs(state.p_u - p_u).sum() + movement)
     if settings.balance_rho and max(primal, dual) > max(10 * min(primal, dual), settings.eta_p):
         state.rho = float(np.clip(state.rho * (2.0 if primal > dual else 0.5), 1e-3, 1e4))
-    return max(primal, dual) <= settings.eta_p
-
-
-def _relax(old: Array, best: Array, factor: float, floor: float) -> Array:
-    """Step past the block's optimum, though never more than halfway to the floor."""
-    step = (factor - 1) * (best - old)
-    reach = np.max(-2 * step / (best - floor + 1e-6))
-    return lift(best + step / max(reach, 1.0), floor)
+    return max(primal, dual)

@@ -49,6 +49,8 @@ class ADMM(Settings):
         balance_rho: Whether to adapt ρ so that neither residual dwarfs the other.
         eta: η. The outer loop ends when P_{S|U} moves by less, each code weighted by p(u).
         eta_p: η_p. The inner loop ends when both of its residuals are below it.
+        inexact: Whether the inner loop may also end once its residuals are as small as the last
+            move of P_{S|U}. That saves most of the sweeps, in more outer steps.
         fairness_step: `"exact"` keeps I(Z;U) whole. `"frozen"` holds p(z|u) fixed as the slides
             do, which can break the ascent.
         max_iterations: The most outer steps.
@@ -59,12 +61,12 @@ class ADMM(Settings):
     solver: str = "CLARABEL"
     rho: float = 1.0
     balance_rho: bool = True
-    relaxation: float = 1.0
     eta: float = 1e-4
     eta_p: float = 1e-4
+    inexact: bool = True
     fairness_step: str = "exact"
-    max_iterations: int = 100
-    max_inner_iterations: int = 3
+    max_iterations: int = 160
+    max_inner_iterations: int = 20
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,28 @@
+"""privfair verify: recheck a saved proof."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import json
+
+HELP = "recheck a saved proof, with no solver"
+REJECTED = 1
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("proof", help="a file from --certificate, or a saved result or frontier")
+    parser.add_argument("--json", action="store_true", help="print the findings as JSON")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from privfair_cvx._verifier.verify import verify
+
+    found = verify(arguments.proof)
+    if arguments.json:
+        print(json.dumps(dataclasses.asdict(found)))
+    else:
+        if found.ok:
+            print("Checked:", ", ".join(found.passed))
+        print(found.message)
+    return 0 if found.ok else REJECTED
