@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,7 @@ from privfair_cvx._tables.values import Column, find_name
 
 if TYPE_CHECKING:
     from privfair_cvx._core.results import Certificate, Result
+    from privfair_cvx._problem import Problem
 
 _OUTPUTS = ("one_hot", "integer")
 _CERTIFY_SECONDS = 30.0
@@ -56,7 +57,7 @@ class PrivFairEncoder(TransformerMixin, BaseEstimator):
         n_bins: The most bins of a numeric column.
         n_symbols: The most clusters of "scores".
         min_count: The fewest training rows a symbol may rest on; rarer ones are pooled. 1 pools
-            nothing. None: half the square root of the number of rows, at most 20.
+            nothing. None: chosen from the number of rows, and at most 20.
         output: "one_hot", of shape (rows, codes), or "integer", of shape (rows, 1).
         random_state: Governs fitting, and never the release.
         release_seed: Makes the draws repeatable, and so predictable: for experiments only.
@@ -220,7 +221,7 @@ class PrivFairEncoder(TransformerMixin, BaseEstimator):
         """
         fitted_model(self)
         if self._certificate is None and self.result_ is not None:
-            problem, channel = self.result_.problem, self.result_.channel
+            problem, channel = cast("Problem", self.result_.problem), self.result_.channel
             self._certificate = problem.certify(channel, time_limit=_CERTIFY_SECONDS)
         return self._certificate
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from privfair_cvx._applications.model import Model, Names
-from privfair_cvx._core.errors import PrivFairWarning
+from privfair_cvx._core.errors import PrivFairWarning, unknown
 from privfair_cvx._core.source import Source
 from privfair_cvx._tables.batches import Batches
 from privfair_cvx._tables.limits import MAX_CODES
@@ -63,12 +63,17 @@ def train(
     batches: Batches, names: Names, parameters: Mapping[str, Any]
 ) -> tuple[Model, Result, Quantised]:
     """Quantise the rows and solve for the channel, under the encoder's parameters."""
+    from privfair_cvx._methods.settings import METHODS
     from privfair_cvx._problem import Problem
 
     check_count("n_codes", parameters["n_codes"], 1, MAX_CODES)
     check_count("release_seed", parameters["release_seed"], 0)
     settings, arguments = quantising_settings(parameters), problem_arguments(parameters)
-    Problem(Source(np.ones((2, 2, 2))), **arguments)  # Refuses bad settings before any reading.
+    # Bad settings are refused before any row is read.
+    Problem(Source(np.ones((2, 2, 2))), **arguments)
+    method, known = parameters["method"], ["auto", *METHODS]
+    if isinstance(method, str) and method not in known:
+        raise unknown("method", method, known)
 
     table = quantise(batches, settings)
     if len(table.groups) < 2 and arguments["alpha"] != 0:
@@ -80,7 +85,7 @@ def train(
             stacklevel=3,
         )
     problem = Problem(Source(table.joint), **arguments)
-    result = problem.solve(parameters["method"], seed=int(settings.seed))
+    result = problem.solve(method, seed=int(settings.seed))
     if table.quantiser.n_symbols == 1:
         warnings.warn(
             "The codes say nothing: no pattern in the features told the rows apart. "

@@ -26,6 +26,8 @@ Quantiser = Cells | Scores
 QUANTISERS = ("auto", "cells", "scores")
 # Exact cells are chosen only if numeric columns can have at least the first number of bins.
 _CELL_BINS = range(5, 33)
+# Folds of fewer rows than this teach trees nothing.
+_FEWEST_SCORED = 50
 
 
 def check_count(name: str, value: object, least: int, most: int | None = None) -> None:
@@ -95,6 +97,8 @@ def quantise(batches: Batches, settings: Quantising) -> Quantised:
     class_order, group_order = classes.order(), groups.order()
     quantiser: Quantiser
     if kind == "cells":
+        if settings.min_count is None and 20 <= rows.size < _n_cells(columns):
+            min_count = max(min_count, 5)  # Among so many cells, a few rows agree by chance.
         counts = count_cells(parts())
         quantiser, symbols = fit_cells(columns, counts, min_count)
     else:
@@ -173,6 +177,10 @@ def _informative(censuses: Sequence[Census], frequent: float) -> list[Census]:
     return [census for census in censuses if census not in ids and census not in empty]
 
 
+def _n_cells(columns: Sequence[Levels]) -> int:
+    return math.prod(column.n_used for column in columns)
+
+
 def _choose(
     censuses: Sequence[Census], settings: Quantising, size: float, frequent: float
 ) -> tuple[str, list[Levels]]:
@@ -182,21 +190,20 @@ def _choose(
         every = (census.levels(settings.n_bins or n_bins, frequent) for census in censuses)
         return [column for column in every if column.n_used > 1]
 
-    def n_cells(columns: Sequence[Levels]) -> int:
-        return math.prod(column.n_used for column in columns)
-
     coarsest = levels(_CELL_BINS[0])
     kind = settings.quantiser
     if kind == "auto":
-        few = n_cells(coarsest) <= np.clip(size / 20, 32, 512) or len(coarsest) < 2 or size < 20
-        kind = "cells" if few and settings.n_symbols is None else "scores"
+        few = _n_cells(coarsest) <= np.clip(size / 20, 32, 512) or len(coarsest) < 2
+        kind = (
+            "cells" if (few or size < _FEWEST_SCORED) and settings.n_symbols is None else "scores"
+        )
     if kind == "scores":
         # Sorted, so that the order of the table's columns changes nothing.
         return kind, sorted(levels(limits.MAX_BINS), key=lambda column: column.name.casefold())
     columns = coarsest
     for n_bins in _CELL_BINS[1:]:
         finer = levels(n_bins)
-        if n_cells(finer) > min(size / 50, 256):
+        if _n_cells(finer) > min(size / 100, 256):
             break
         columns = finer
     return kind, columns

@@ -110,7 +110,7 @@ def test_rows_that_only_resemble_clutter_are_records(saved):
 def test_skipped_rows_and_a_guessed_encoding_are_reported(saved):
     with pytest.warns(PrivFairWarning, match=r"1 empty row\(s\) and 1 total row"):
         read(saved(with_row(",,") + "Total,138,\n"))
-    with pytest.warns(PrivFairWarning, match="read as cp1252.*--encoding"):
+    with pytest.warns(PrivFairWarning, match=r"read as cp1252.*--encoding"):
         read(saved(CLEAN.encode("cp1252")))
 
 
@@ -169,7 +169,7 @@ def test_an_unreadable_file_names_its_cause(saved, content, options, cause):
 
 
 def test_a_wrong_number_of_names_is_refused(saved):
-    with pytest.raises(InputError, match="2 names.* 3 columns"):
+    with pytest.raises(InputError, match=r"2 names.* 3 columns"):
         open_table(saved("\n".join(ROWS)), ReadOptions(names=["a", "b"]))
 
 
