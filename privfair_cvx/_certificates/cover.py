@@ -19,6 +19,7 @@ from privfair_cvx._core.objective import Model
 from privfair_cvx._core.results import Proof
 
 _BATCH_ENTRIES = 100_000
+_SMALL_BATCH = 2_000
 
 
 @dataclass(frozen=True)
@@ -96,13 +97,21 @@ def cover(
         excess = float(earned.max())
         enough = max(target, 0.3 * excess)
         # A cell whose code earns more than the plane's slack is known well enough.
-        wanted = np.flatnonzero((upper > enough) & (slack > np.maximum(earned, target / 16)))
+        unsettled = (upper > enough) & (slack > np.maximum(earned, target / 16))
+        wanted = np.flatnonzero(unsettled & ~cells.final[: cells.count])
         if hurry and excess > target:
             allowed = min(allowed, 2 * cells.count + 2000)
         room = min(allowed - cells.count, max(256, len(wanted) // 3))
         if not len(wanted) or room <= 0 or limits.expired:
             break
-        splits.append(cells.split(wanted[np.argsort(-upper[wanted])[:room]], enough))
+        chosen, full = wanted[np.argsort(-upper[wanted])[:room]], cells.count + room
+        while True:  # A small batch costs the same whatever its size, so split it again first.
+            split, chosen = cells.split(chosen)
+            splits.append(split)
+            small = 0 < len(chosen) * (len(model.p) + 20) < _SMALL_BATCH
+            if not small or not len(split) or cells.count + len(chosen) > full:
+                break
+        cells.bound_cells(chosen, enough)
 
     base = float(multipliers @ model.p) + model.budget_value(alpha, beta)
     rounding = ROUNDING * (1 + float(np.abs(multipliers) @ model.p) + abs(base))
@@ -120,7 +129,7 @@ def cover(
     )
     paying = np.flatnonzero(earned > target / 2)
     paying = paying[np.argsort(-earned[paying])[:2000]]
-    missing = (planes[paying] - cells.normaliser[paying, None]).T
+    missing = (planes[paying] - slack[paying, None]).T
     return Cover(proof, missing, excess, len(wanted) > 0)
 
 
@@ -129,10 +138,10 @@ class _Cells:
 
     Attributes:
         upper: The proved bound on the excess in the cell.
-        normaliser: The most by which the cell's plane exceeds KL(q_S‖p_S) anywhere. Lowered by
+        slack: The most by which the cell's plane exceeds KL(q_S‖p_S) anywhere. Lowered by
             it, the plane is a decoder log(p(s|u)/p(s)).
         earned: What a code with that decoder earns: an estimate of the excess from below.
-        slack: The part of the distance between the two that splitting the cell would remove.
+        final: Whether the cell is too small to halve exactly.
     """
 
     def __init__(self, bound: CodeBound, multipliers: Array, size: int) -> None:
@@ -143,10 +152,11 @@ class _Cells:
         self.vertices[0] = np.eye(n_classes)
         self.planes = np.empty((size, n_classes))
         self.sigma = np.empty((size, len(bound.model.group.joint)))
-        self.nu, self.upper, self.earned, self.normaliser, self.slack = np.empty((5, size))
+        self.nu, self.upper, self.earned, self.slack = np.empty((4, size))
+        self.final = np.zeros(size, bool)
 
-    def split(self, chosen: Array, enough: float) -> Array:
-        """Halve each chosen cell on the edge where KL(q_S‖p_S) sags the most."""
+    def split(self, chosen: Array) -> tuple[Array, Array]:
+        """Halve cells where KL(q_S‖p_S) sags the most. Return the splits and the halves."""
         first, second = np.triu_indices(len(self.prior), 1)
         vertices, rows = self.vertices[chosen], np.arange(len(chosen))
         roots = np.sqrt(vertices)  # Near, the sag is the squared Hellinger distance.
@@ -154,14 +164,14 @@ class _Cells:
         i, j = first[edge], second[edge]
         middle = (vertices[rows, i] + vertices[rows, j]) / 2
         exact = (middle * 2.0**52 % 1 == 0).all(axis=1)  # So that the halves tile the cell.
-        self.slack[chosen[~exact]] = 0.0
+        smallest = chosen[~exact]
+        self.final[smallest] = True
         chosen, i, j, middle = chosen[exact], i[exact], j[exact], middle[exact]
         added = self.count + np.arange(len(chosen))
         self.count += len(chosen)
         self.vertices[added] = self.vertices[chosen]
         self.vertices[chosen, i] = self.vertices[added, j] = middle
-        self.bound_cells(np.concatenate([chosen, added]), enough)
-        return np.column_stack([chosen, i, j])
+        return np.column_stack([chosen, i, j]), np.concatenate([chosen, added, smallest])
 
     def bound_cells(self, chosen: Array, enough: float) -> None:
         label = self.bound.model.label
@@ -173,9 +183,9 @@ class _Cells:
             planes = np.linalg.solve(vertices, heights)
             planes += (heights - vertices @ planes).max(axis=1, keepdims=True)
             planes = planes[:, :, 0]
-            normaliser = logsumexp(planes, b=self.prior, axis=1)
+            slack = logsumexp(planes, b=self.prior, axis=1)
             scores = planes @ label.given_y - self.multipliers
-            bracket = bracket_cells(self.bound, scores, enough, 0.1 * normaliser + enough / 50)
+            bracket = bracket_cells(self.bound, scores, enough, 0.1 * slack + enough / 50)
             self.planes[part], self.sigma[part], self.nu[part] = planes, bracket.sigma, bracket.nu
-            self.upper[part], self.earned[part] = bracket.upper, bracket.lower - normaliser
-            self.normaliser[part] = self.slack[part] = normaliser
+            self.upper[part], self.earned[part] = bracket.upper, bracket.lower - slack
+            self.slack[part] = slack

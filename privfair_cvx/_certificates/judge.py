@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from privfair_cvx._core.checks import Array, frozen
+from privfair_cvx._core.errors import SolverError
 from privfair_cvx._core.feasible import broken_budgets
 from privfair_cvx._core.objective import Model
 from privfair_cvx._core.results import Certificate, Proof
@@ -36,6 +37,11 @@ def judge(
         _proof=proof,
     )
     gap = certificate.global_gap
+    if gap < -1e-9:  # A feasible channel above the bound refutes it.
+        raise SolverError(
+            f"The bound {proof.upper_bound} is below the channel's own objective, so the proof "
+            "is wrong. If f is your own, check that it is convex. Otherwise please report this."
+        )
     if certificate.optimal:
         words = f"Globally optimal: no channel scores more than {max(gap, 0):.1e} above this one."
         return replace(certificate, limited=False, message=words)

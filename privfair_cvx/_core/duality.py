@@ -54,11 +54,14 @@ class CodeBound:
         if self.beta == 0:
             bound = nu = top
         else:
-            nu = np.maximum(nu, top - self.beta * (self.slope_limit - 1e-14))
+            nu = np.maximum(nu, top - self.beta * self.slope_limit + 1e-14 * size)
             conjugate = self.tangents.conjugate if self.tangents else self.model.f.conjugate
             assert conjugate is not None
             with np.errstate(all="ignore"):
-                bound = nu + self.beta * (conjugate((net - nu[:, None]) / self.beta) @ self.model.p)
+                values = conjugate((net - nu[:, None]) / self.beta) @ self.model.p
+                # Past its domain a formula for f* can come out finite, and far too low.
+                inside = (top - nu) / self.beta < self.slope_limit
+                bound = np.where(inside, nu + self.beta * values, np.inf)
             size = size + np.abs(nu)
         bound = np.where(np.isnan(bound), np.inf, bound)
         return bound + 2 * ROUNDING * size, nu + ROUNDING * size

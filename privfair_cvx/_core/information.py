@@ -71,6 +71,15 @@ class Information:
         """The pairs that are not the first of their context: one for each degree of freedom."""
         return np.flatnonzero(np.diff(self.context) == 0) + 1
 
+    @cached_property
+    def _contexts(self) -> tuple[Array, Array]:
+        return np.unique(self.context, return_index=True, return_inverse=True)[1:]
+
+    @cached_property
+    def _chain(self) -> tuple[Array, Array]:
+        """For each later pair, indicators of itself and of the earlier pairs in its context."""
+        return np.eye(len(self.context))[self.later], np.tril(self.same_context, -1)[self.later]
+
     def value(self, channel: Array) -> float:
         p_ku = self.joint @ channel
         return max(float(rel_entr(p_ku, np.maximum(self.mixing @ p_ku, TINY)).sum()), 0.0)
@@ -90,8 +99,7 @@ class Information:
         By the chain rule the term is a sum of binary ones, each pair against those before it in
         its context, and a binary one has a Hessian of rank one.
         """
-        own = np.eye(len(self.context))[self.later]
-        before = np.tril(self.same_context, -1)[self.later]
+        own, before = self._chain
         p_uk = np.maximum(self.joint @ channel, 1e-100).T
         a, b = (p_uk @ own.T)[:, :, None], (p_uk @ before.T)[:, :, None]
         return (own * b - before * a) / np.sqrt(a * b * (a + b))
@@ -118,7 +126,7 @@ class Information:
             return np.zeros_like(sigma)
         if weight == np.inf:
             return sigma - sigma @ self.mixing
-        _, first, position = np.unique(self.context, return_index=True, return_inverse=True)
+        first, position = self._contexts
         sigma = sigma - np.maximum.reduceat(sigma, first, axis=-1)[..., position]
         near_one = np.expm1(sigma / weight) @ self.mixing
         logs = np.where(

@@ -149,7 +149,7 @@ class Model:
         return float(self.p @ (shortfall * (channel - self.floor)).sum(axis=1))
 
     def expand(self, channel: Array) -> Array:
-        """A channel over all the source's symbols. An impossible one gets p(u), and tells nothing."""
+        """Add a row for each impossible symbol. It gets p(u), and so tells nothing."""
         full = np.empty((len(self.support), channel.shape[1]))
         full[self.support] = channel
         full[~self.support] = np.clip(self.p @ channel, channel.min(axis=0), channel.max(axis=0))

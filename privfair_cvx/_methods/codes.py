@@ -12,7 +12,7 @@ from privfair_cvx._core.objective import Model
 def merge_codes(
     model: Model, channel: Array, *, max_loss: float = 0.0, n_codes: int | None = None
 ) -> Array:
-    """Merge the cheapest pairs while the utility lost stays within `max_loss`, and down to `n_codes`.
+    """Merge the cheapest pairs while at most `max_loss` of utility goes, and down to `n_codes`.
 
     Merging is post-processing, so it raises neither penalty and breaks no budget.
     """

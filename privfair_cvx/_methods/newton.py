@@ -13,6 +13,7 @@ from privfair_cvx._methods.newton_system import Curvature, newton_step
 from privfair_cvx._methods.run import Run
 from privfair_cvx._methods.settings import Newton
 
+_PROHIBITIVE = 1e3  # Under max_leakage=0, every β past the critical one is a shadow price.
 _SHRINK = 0.02  # The least factor by which one step scales a slack or its multiplier.
 
 
@@ -61,8 +62,8 @@ class _Price:
         if self.cap:
             error = self.mismatch(value)
             self.weight = max(self.slope(value), least / self.cap)
-            if error > max(self.error / 10, least):
-                self.power = min(self.power * 3, 1e5)
+            if error > max(self.error / 4, least):
+                self.power = min(self.power * 2, 2e3)
             self.error = error
 
 
@@ -98,7 +99,7 @@ class Climber:
     def _price(self, budget: str, weight: float, known: dict[str, float]) -> _Price:
         cap = getattr(self.model, budget)
         if not cap:
-            return _Price(weight)
+            return _Price(_PROHIBITIVE if cap == 0 and budget == "max_leakage" else weight)
         guess = known.get(budget, 0.3 * (self.terms.utility + 1e-6) / cap)
         return _Price(max(guess, self.mu / cap), cap)
 

@@ -76,12 +76,21 @@ class _NewtonEngine:
     def __init__(self, model: Model, tolerance: float) -> None:
         self.model, self.tolerance = model, tolerance
         self.held = np.empty((len(model.label.joint), 0))
+        self.climbs = True  # Whether climbing has converged so far.
 
     def first(self, run: Run) -> Run:
         latest = Run(run.channel)
         climber = Climber(self.model, run.channel, gap=1e-3, prices=run.prices)
-        climber.run(latest, tolerance=self.tolerance, max_iterations=300)
-        return latest
+        return self._climb(climber, latest)
+
+    def _climb(self, climber: Climber, run: Run) -> Run:
+        climber.run(run, tolerance=self.tolerance, max_iterations=200)
+        if run.status != "converged":  # The convex subproblem still gives a λ that holds together.
+            climber = Climber(self.model, run.channel, gap=1e-7, prices=run.prices)
+            decoders = self.model.label.log_ratio(run.channel)
+            climber.run(run, tolerance=self.tolerance, max_iterations=100, decoders=decoders)
+            self.climbs = False
+        return run
 
     def size(self, latest: Run) -> int:
         return self._distinct(latest).shape[1]
@@ -92,6 +101,7 @@ class _NewtonEngine:
     def extend(self, latest: Run, found: Cover, room: int, *, stuck: bool) -> Run:
         model, old = self.model, self._distinct(latest)
         present = model.label.log_ratio(old)
+        stuck = stuck or (not self.climbs and bool(model.budgets))
         if stuck:  # The climb undoes the additions, so keep the decoders and add to them.
             present = np.hstack([present, self.held])[:, : most_codes(model) - 1]
         new = spread_out(model, found.missing, present, min(room, max(8, old.shape[1])))
@@ -103,9 +113,7 @@ class _NewtonEngine:
         climber = Climber(model, run.channel, gap=gap, prices=latest.prices)
         rough = self.tolerance if stuck else max(min(found.excess, 1e-3) / 100, self.tolerance)
         climber.run(run, tolerance=rough, max_iterations=200, decoders=decoders)
-        if not stuck:
-            climber.run(run, tolerance=self.tolerance, max_iterations=300)
-        return run
+        return run if stuck else self._climb(climber, run)
 
 
 class _ConicEngine:

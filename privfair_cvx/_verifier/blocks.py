@@ -57,10 +57,8 @@ def _maxima(h: Function, floor: float, size: int) -> Array:
 def _joint(problem: Statement, saved: dict[str, Any]) -> tuple[float, float]:
     """The whole subproblem: each constraint adds a term that no feasible channel makes negative."""
     shape = len(problem.p), len(saved["point"][0])
-    point, scores = (
-        array(saved["point"], *shape),
-        array(saved["scores"], len(problem.p_sy), shape[1]),
-    )
+    point = array(saved["point"], *shape)
+    scores = array(saved["scores"], len(problem.p_sy), shape[1])
     problem.require_feasible(point)
     terms = problem.terms(point)
     primal = terms["objective"] - terms["utility"] + (scores * (problem.p_sy @ point)).sum()

@@ -70,7 +70,7 @@ def verify(path: PathLike, *, f: Function | None = None) -> Verification:
             with found._check("numbers"):
                 _require_no_nan(document, "the file")
                 claims = list(_claims(document))
-                require(claims, "the file holds no channel")
+                require(len(claims), "the file holds no channel")
             with found._check("divergence"):
                 if document["problem"]["privacy"] == "custom" and f is None:
                     found.message = (
