@@ -13,7 +13,7 @@ from privfair_cvx._commands.problem_options import (
     check_paths,
     problem_settings,
 )
-from privfair_cvx._commands.table_options import add_table_arguments, source_from_table
+from privfair_cvx._commands.table_options import add_table_arguments, source_from_table, split
 from privfair_cvx._core.errors import InputError
 
 if TYPE_CHECKING:
@@ -35,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", metavar="FILE", help="save the figures (.csv) or everything (.json)"
     )
+    parser.add_argument("--report", metavar="FILE", help="also write a page of HTML for a reviewer")
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
     parser.add_argument(
         "--critical-beta", action="store_true", help="find the beta past which nothing is released"
@@ -62,7 +63,12 @@ def _problem(
 
 
 def run(arguments: argparse.Namespace) -> int:
-    check_paths(inputs=[arguments.input], outputs=[arguments.output, arguments.checkpoint])
+    outputs = [arguments.output, arguments.checkpoint, arguments.report]
+    check_paths(inputs=[arguments.input], outputs=outputs)
+    if arguments.report is not None:
+        from privfair_cvx._applications.report.page import require_matplotlib
+
+        require_matplotlib()
     given = problem_settings(arguments)
     swept = {name: given.pop(name) for name in LEVERS if name in given}
     if not swept:
@@ -87,6 +93,13 @@ def run(arguments: argparse.Namespace) -> int:
         write_text(arguments.output, frame.to_csv(index=False, lineterminator="\n"))
 
     critical = front.critical_beta() if arguments.critical_beta and not front.interrupted else None
+    if arguments.report is not None:
+        from privfair_cvx._applications.report.frontier import write_report
+
+        names = {"label": arguments.label, "sensitive": split(arguments.sensitive)}
+        write_report(
+            arguments.report, front, origin=arguments.input, critical_beta=critical, **names
+        )
     if arguments.json:
         points = frame.astype(object).where(frame.notna(), None).to_dict("records")
         print(json.dumps(plain({"points": points, "critical_beta": critical})))

@@ -1,0 +1,1 @@
+"""The self-contained HTML pages that `--report` writes."""

@@ -1,0 +1,159 @@
+"""Pictures of frontiers, channels and certificates. They need Matplotlib.
+
+Each function draws on `ax`, or on a new figure, and returns the axes. Names of columns, classes
+and groups are drawn as they are written, and never read as TeX.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from privfair_cvx._applications.figures import canvas as _canvas
+from privfair_cvx._applications.figures import proof as _proof
+from privfair_cvx._applications.figures import subjects as _subjects
+from privfair_cvx._applications.figures import trade_off as _trade_off
+from privfair_cvx._applications.frontiers import Frontier
+from privfair_cvx._core.errors import InputError, unknown
+from privfair_cvx._core.results import Certificate, Result
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from privfair_cvx._applications.audit import Audit
+    from privfair_cvx._applications.encoder import PrivFairEncoder
+
+__all__ = ["certificate", "channel", "codes_by_group", "convergence", "frontier"]
+
+_MAX_NAMED_SYMBOLS = 24
+_MAX_NAMED_CODES = 24
+_MAX_BAR_GROUPS = 10
+
+
+def frontier(front: Frontier, /, *, x: str | None = None, ax: Axes | None = None) -> Axes:
+    """The utility against one cost. A filled point is proved optimal, and a hollow one is not.
+
+    Args:
+        front: From `privfair_cvx.frontier`. Points that failed are left out.
+        x: `"leakage"`, `"unfairness"` or `"total_variation"`. The default is the cost that the
+            last swept setting governs. The other swept settings get a line for each value.
+        ax: Where to draw.
+    """
+    if not isinstance(front, Frontier):
+        raise InputError(f"plots.frontier takes a Frontier, not {type(front).__name__}.")
+    if not any(point.result for point in front):
+        raise InputError("No point of this frontier was solved, so there is nothing to draw.")
+    costs = sorted(set(_trade_off.COSTS.values()))
+    if x is not None and x not in costs:
+        raise unknown("x", x, costs)
+    ax = _canvas.axes(ax)
+    _trade_off.draw_frontier(ax, front, x or _trade_off.COSTS[_trade_off.varying(front)[-1]])
+    return ax
+
+
+def convergence(result: Result, /, *, label: str | None = None, ax: Axes | None = None) -> Axes:
+    """The objective at each outer step, under the proved bound if the result has one.
+
+    Args:
+        result: From `Problem.solve`. To compare several, draw them on the same axes.
+        label: Its name in the legend. The default is its method.
+        ax: Where to draw.
+    """
+    if not isinstance(result, Result):
+        raise InputError(f"plots.convergence takes a Result, not {type(result).__name__}.")
+    ax = _canvas.axes(ax)
+    values = [step.objective for step in result.history]
+    name = result.method if label is None else str(label)
+    ax.plot(values, marker="." if len(values) <= 60 else "", label=name)
+    if result.certificate is not None:
+        top = result.certificate.upper_bound
+        bound = f"proved bound, {_canvas.amount(top)}"
+        ax.axhline(top, color="black", linestyle="--", linewidth=1, label=bound)
+    ax.set(xlabel="outer step", ylabel="objective (nats)")
+    if ax.get_xscale() == "linear":
+        ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+    _canvas.legend(ax, *ax.get_legend_handles_labels())
+    return ax
+
+
+def channel(item: Result | Certificate | PrivFairEncoder, /, *, ax: Axes | None = None) -> Axes:
+    """p(u|y) as a heat map, with a row for each symbol and a column for each code in use.
+
+    Args:
+        item: A result, a certificate or a fitted encoder. Past 24 symbols the rows are not
+            named, and are sorted by their likeliest code.
+        ax: Where to draw.
+    """
+    subject = _subjects.subject_of(item, "channel")
+    ax = _canvas.axes(ax)
+    codes = np.flatnonzero(subject.p_u > _subjects.IN_USE)
+    table = subject.channel[:, codes]
+    if len(table) <= _MAX_NAMED_SYMBOLS:
+        names = [_canvas.brief(symbol) for symbol in subject.symbols]
+        ax.set_yticks(range(len(table)), names, fontsize="small", **_canvas.LITERAL)
+        ax.set_ylabel(_canvas.brief(subject.data), **_canvas.LITERAL)
+    else:
+        table = table[np.lexsort((-table.max(axis=1), table.argmax(axis=1)))]
+        ax.set_yticks([])
+        ax.set_ylabel(f"{len(table):,} symbols, sorted by their likeliest code")
+    image = ax.imshow(table, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
+    ax.figure.colorbar(image, ax=ax, label="chance of the code, p(u|y)")
+    _name_codes(ax, codes)
+    return ax
+
+
+def codes_by_group(
+    item: Result | Certificate | PrivFairEncoder | Audit, /, *, ax: Axes | None = None
+) -> Axes:
+    """How often each group gets each code, p(u|z). Equal bars mean demographic parity.
+
+    Args:
+        item: A result, a certificate or a fitted encoder, for the training distribution, or an
+            audit, for its rows. Past ten groups, each is an unnamed dot.
+        ax: Where to draw.
+    """
+    shares, groups, attribute = _subjects.codes_in_groups(item)
+    ax = _canvas.axes(ax)
+    codes = np.flatnonzero(shares.max(axis=0) > _subjects.IN_USE)
+    shares, places = shares[:, codes], np.arange(len(codes))
+    if len(groups) <= _MAX_BAR_GROUPS:
+        width = 0.8 / len(groups)
+        handles: list[Any] = [
+            ax.bar(places - 0.4 + (z + 0.5) * width, row, width) for z, row in enumerate(shares)
+        ]
+        names = [_canvas.brief(group) for group in groups]
+    else:
+        handles = [ax.scatter(np.tile(places, len(groups)), shares.ravel(), s=14, alpha=0.5)]
+        names = [f"one of {len(groups):,} groups"]
+    ax.set(ylabel="share of the group, p(u|z)", ylim=(0, 1.3 * shares.max()))
+    _name_codes(ax, codes)
+    columns = 1 if len(names) <= 2 else 2
+    _canvas.legend(ax, handles, names, title=_canvas.brief(attribute), ncols=columns, loc="best")
+    return ax
+
+
+def certificate(item: Result | Certificate | PrivFairEncoder, /, *, ax: Axes | None = None) -> Axes:
+    """The global bound as a picture: no code scores above it, and an optimal channel's touch it.
+
+    With the proof's multipliers λ, a code whose posterior over Y is q scores φ(q) − λ·(q − p),
+    and the objective is the mean score of a channel's codes. For two classes the curve is the best
+    score at each belief p(s|u), under its supporting line. For three it is a map of the triangle
+    of beliefs, and for more it is cut along rays from the prior. The picture is drawn on a grid
+    and proves nothing itself: `verify` checks the proof.
+
+    Args:
+        item: A certificate, a result that has one, or a fitted encoder.
+        ax: Where to draw.
+    """
+    subject = _subjects.subject_of(item, "certificate")
+    proved = _subjects.certificate_of(item)
+    ax = _canvas.axes(ax)
+    _proof.draw_certificate(ax, proved, subject)
+    return ax
+
+
+def _name_codes(ax: Axes, codes: np.ndarray) -> None:
+    places = np.arange(0, len(codes), -(-len(codes) // _MAX_NAMED_CODES))
+    ax.set_xticks(places, [str(code) for code in codes[places]])
+    ax.set_xlabel("code u")
