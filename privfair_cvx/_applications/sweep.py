@@ -24,6 +24,7 @@ from privfair_cvx._core.checks import Array, as_count, as_number
 from privfair_cvx._core.divergences import as_divergence
 from privfair_cvx._core.errors import InputError, PrivFairWarning
 from privfair_cvx._core.fdivergence import CUSTOM
+from privfair_cvx._core.feasible import random_channel
 from privfair_cvx._core.objective import Model
 from privfair_cvx._core.progress import progress_bar, run_tasks
 from privfair_cvx._core.results import Result
@@ -34,7 +35,7 @@ from privfair_cvx._core.storage import (
     reading,
     write_document,
 )
-from privfair_cvx._methods import limits
+from privfair_cvx._methods import bottleneck, limits
 from privfair_cvx._methods.settings import Global, Settings
 from privfair_cvx._problem import Problem, choose_method
 
@@ -192,9 +193,14 @@ def _solve_point(
     seed: int,
     restarts: int | None,
 ) -> Result:
-    settings = choose_method(method, Model.of(problem), certify=certify)
+    model = Model.of(problem)
+    settings = choose_method(method, model, certify=certify)
     if method == "auto" and not isinstance(settings, Global):
-        restarts = restarts or 2
+        width = problem.n_codes or min(len(model.p), bottleneck.MAX_CODES)
+        if not bottleneck.applies(model, width) or len(model.p) * width > 1e6:
+            restarts = restarts or 2  # The neighbour's channel, and a fresh one.
+        elif start is None:  # Codes are cheap there, so offer as many as could help.
+            start = model.expand(random_channel(model, width, np.random.default_rng(seed)))
     result = problem.solve(
         settings, seed=seed, start=start, restarts=restarts, n_jobs=1, progress=False
     )

@@ -102,9 +102,8 @@ def _interior_point(
         change = (weights[:, :-1] * rows[:, :-1]).sum(axis=1)
         step = inverse * (residual - change @ given - weights[:, -1]) / t
         sigma, nu = sigma + change, nu + weights[:, -1, 0]
-        shifted = group.minorant(sigma, alpha)
-        upper, proved_nu = bound(c, shifted, nu + (sigma - shifted) @ group.prior)
-        bracket.offer(cells, upper, shifted, proved_nu)
+        upper, proved_nu = bound(c, sigma, nu)
+        bracket.offer(cells, upper, sigma, proved_nu)
 
         dual_step = centre / z - 1 - step
         primal = np.minimum(1, 0.98 / np.maximum(-step.min(axis=1), 1e-9))[:, None]

@@ -9,7 +9,7 @@ import numpy as np
 from privfair_cvx._core.checks import Array
 from privfair_cvx._core.objective import Model
 from privfair_cvx._methods import limits
-from privfair_cvx._methods.newton import Climber
+from privfair_cvx._methods.interior_point import Climber
 from privfair_cvx._methods.run import Run
 
 _EMPTY = 1e-8  # A code less likely than this has no posterior worth the name.

@@ -42,13 +42,11 @@ class CodeBound:
     def slope_limit(self) -> float:
         return self.tangents.slopes[-1] if self.tangents else self.model.f.slope_limit
 
-    def net_scores(self, scores: Array, sigma: Array) -> Array:
-        """scores[i, y] less the fairness charge."""
-        return scores - self.model.group.minorant(sigma, self.alpha) @ self.model.group.given_y
-
     def __call__(self, scores: Array, sigma: Array, nu: Array) -> tuple[Array, Array]:
         """The bound for each row of scores, and the ν that proves it with room for rounding."""
-        net = self.net_scores(scores, sigma)
+        group = self.model.group
+        shifted = group.minorant(sigma, self.alpha)
+        net, nu = scores - shifted @ group.given_y, nu + (sigma - shifted) @ group.prior
         top = net.max(axis=1)
         size = 1 + self.beta + np.abs(net).max(axis=1) + np.abs(sigma).max(axis=1)
         if self.beta == 0:

@@ -15,6 +15,7 @@ from privfair_cvx._core.objective import Model
 from privfair_cvx._core.progress import progress_bar
 from privfair_cvx._methods import limits as sizes
 from privfair_cvx._methods.codes import merge_codes, pad_codes
+from privfair_cvx._methods.interior_point import Climber
 from privfair_cvx._methods.local import climb_from
 from privfair_cvx._methods.run import Run
 from privfair_cvx._methods.search import Search, relax, search
@@ -76,8 +77,6 @@ def solve_globally(
 
 def _polish(model: Model, run: Run) -> None:
     """Merging and the floor leave the channel a hair off stationary."""
-    from privfair_cvx._methods.newton import Climber
-
     if run.channel.shape[1] * model.floor < 0.5:
         polished = Run(run.channel)
         climber = Climber(model, run.channel, gap=1e-9, prices=run.prices)

@@ -12,8 +12,9 @@ from privfair_cvx._core.feasible import lift, make_feasible
 from privfair_cvx._core.objective import Model
 from privfair_cvx._core.results import Proof
 from privfair_cvx._methods.codes import merge_codes, spread_out
+from privfair_cvx._methods.interior_point import Climber
 from privfair_cvx._methods.limits import most_codes
-from privfair_cvx._methods.newton import Climber
+from privfair_cvx._methods.newton import enter
 from privfair_cvx._methods.run import Run
 
 
@@ -58,7 +59,9 @@ def search(model: Model, run: Run, state: Search, limits: Limits, max_rounds: in
         found = cover(model, latest.multipliers, latest.prices, limits, hurry=not last)
         state.offer(found)
         gap = state.proof.upper_bound - best
-        if gap <= 0.7 * limits.tolerance or not found.missing.size:
+        if gap <= 0.7 * limits.tolerance or (
+            latest.status == "converged" and not found.missing.size
+        ):
             break
         if last or limits.expired:
             state.limited = True
@@ -79,9 +82,8 @@ class _NewtonEngine:
         self.climbs = True  # Whether climbing has converged so far.
 
     def first(self, run: Run) -> Run:
-        latest = Run(run.channel)
-        climber = Climber(self.model, run.channel, gap=1e-3, prices=run.prices)
-        return self._climb(climber, latest)
+        latest = Run(run.channel, prices=run.prices)
+        return self._climb(enter(self.model, latest, 30), latest)
 
     def _climb(self, climber: Climber, run: Run) -> Run:
         climber.run(run, tolerance=self.tolerance, max_iterations=200)
@@ -108,7 +110,7 @@ class _NewtonEngine:
         decoders = np.hstack([present, new])
         self.held = decoders[:, old.shape[1] :][:, ::-1]
         gap = float(np.clip(found.excess, 1e-6, 1e-3))
-        added = np.full((len(old), self.held.shape[1]), np.sqrt(gap) / self.held.shape[1])
+        added = np.full((len(old), self.held.shape[1]), np.sqrt(gap) / max(self.held.shape[1], 1))
         run = Run(lift(np.hstack([old, added]), 0.0))
         climber = Climber(model, run.channel, gap=gap, prices=latest.prices)
         rough = self.tolerance if stuck else max(min(found.excess, 1e-3) / 100, self.tolerance)
