@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 DEFAULT_ALPHA = 20.0
 DEFAULT_BETA = 0.005
 
+_FEW_CLASSES = 12
+# Codes × (classes + groups) is the size of the dense system in each Newton step.
+_LARGEST_SYSTEM = 3_000
+
 _PROBLEM = (
     *("n_codes", "alpha", "beta", "privacy", "fairness"),
     *("max_leakage", "max_unfairness", "max_total_variation", "ldp_epsilon"),
@@ -59,6 +63,30 @@ def quantising_settings(parameters: Mapping[str, Any]) -> Quantising:
     )
 
 
+def _class_start(joint: np.ndarray, arguments: Mapping[str, Any]) -> np.ndarray | None:
+    """With many classes, a start that gives each its own code; otherwise None.
+
+    Left to itself a local method would use 16 codes, and from a random start it merges classes.
+    """
+    n_classes, n_groups, _ = joint.shape
+    p_sy = joint.sum(axis=1)
+    winners = np.unique(p_sy.argmax(axis=0))
+    if len(winners) <= _FEW_CLASSES:
+        return None
+    pairs = n_classes * n_groups if arguments["fairness"] == "equalized_odds" else n_groups
+    width = arguments["n_codes"] or max(_LARGEST_SYSTEM // (n_classes + pairs), 2)
+    if arguments["n_codes"] is None and width < len(winners):
+        warnings.warn(
+            f"With {n_classes} classes, only {width} codes were used, so the smaller classes are "
+            "never predicted. Merge classes, or raise n_codes.",
+            PrivFairWarning,
+            stacklevel=4,
+        )
+    largest = winners[np.argsort(-p_sy[winners].sum(axis=1), kind="stable")[:width]]
+    hard = np.eye(len(largest))[p_sy[largest].argmax(axis=0)]
+    return 0.9 * hard + 0.1 / len(largest)
+
+
 def train(
     batches: Batches, names: Names, parameters: Mapping[str, Any]
 ) -> tuple[Model, Result, Quantised]:
@@ -85,7 +113,9 @@ def train(
             stacklevel=3,
         )
     problem = Problem(Source(table.joint), **arguments)
-    result = problem.solve(method, seed=int(settings.seed))
+    start = _class_start(table.joint, arguments) if method == "auto" else None
+    restarts = None if start is None else 1
+    result = problem.solve(method, seed=int(settings.seed), start=start, restarts=restarts)
     if table.quantiser.n_symbols == 1:
         warnings.warn(
             "The codes say nothing: no pattern in the features told the rows apart. "

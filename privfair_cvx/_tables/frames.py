@@ -36,14 +36,18 @@ class Frame:
 
 def arrow_cells(array: Any) -> np.ndarray:
     """An Arrow array's cells. NumPy would make floats of integers with gaps, and round an id."""
-    if array.null_count or not str(array.type).startswith(("int", "uint", "float", "double")):
-        return np.fromiter(array.to_pylist(), dtype=object, count=len(array))
-    return array.to_numpy()
+    kind = str(array.type)
+    if kind in ("float", "double") or (kind.startswith(("int", "uint")) and not array.null_count):
+        return array.to_numpy(zero_copy_only=False)
+    return np.fromiter(array.to_pylist(), dtype=object, count=len(array))
 
 
 def _cells(data: Any, what: str) -> np.ndarray:
     """An array in which no value has changed its meaning."""
     if isinstance(data, pd.Series | pd.Index):
+        own = getattr(data.dtype, "categories", data).dtype
+        if own.kind == "f":  # A float32 must stay one, or 0.1 would become 0.10000000149.
+            return data.to_numpy(dtype=getattr(own, "numpy_dtype", own), na_value=np.nan)
         gaps = not isinstance(data.dtype, np.dtype) and data.hasnans
         return data.to_numpy(dtype=object) if gaps else data.to_numpy()
     if hasattr(data, "to_pylist"):

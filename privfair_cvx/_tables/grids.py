@@ -121,18 +121,17 @@ def _workbook(path: Path) -> Iterator[Any]:
         raise InputError(f"{path} is damaged or is not an xlsx workbook: {error}.") from error
 
 
-def _cells(sheet: Any) -> Iterator[Row]:
+def _cells(sheet: Any, width: int) -> Iterator[Row]:
     """A sheet's rows, each as wide as the widest so far: a sheet omits empty cells at the end."""
     sheet.reset_dimensions()  # Some programs record a wrong size, which would cut the table short.
-    width = 0
     for row in sheet.iter_rows(values_only=True):
         width = max(width, len(row))
         yield (*row, *[None] * (width - len(row)))
 
 
-def _sheet_rows(path: Path, title: str, width: int | None) -> Iterator[Row]:
+def _sheet_rows(path: Path, title: str, width: int) -> Iterator[Row]:
     with _workbook(path) as book:
-        for row in _cells(book[title]):
+        for row in _cells(book[title], width):
             yield row[:width]  # Remarks beside the table belong to no column.
 
 
@@ -146,9 +145,9 @@ def sheet_grid(
         if sheet is not None and sheet not in titles:
             raise unknown("sheet", sheet, titles)
         for title in titles if sheet is None else [sheet]:
-            sample = _sample(_cells(book[title]))
+            sample = _sample(_cells(book[title], len(names)))
             layout = find_layout(sample, expected, names)
-            rows = partial(_sheet_rows, path, title, None if names else len(layout.header))
+            rows = partial(_sheet_rows, path, title, len(layout.header))
             grids[title] = Grid(rows, sample, layout)
     ranks = {title: (g.layout.n_found, g.layout.regularity > 0) for title, g in grids.items()}
     best = [title for title in grids if ranks[title] == max(ranks.values())]

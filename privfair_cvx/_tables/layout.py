@@ -61,19 +61,23 @@ def find_layout(sample: Sequence[Row], expected: Sequence[str], names: Sequence[
         return len(wanted & {fold_name(cell) for cell in row if _text(cell)})
 
     usual = Counter(_filled(row) for _, row in top).most_common(1)[0][0]
+    skipped: list[int] = []
     if names:
         header = list(names)
-        wide = (at for at, row in top if _fits(row, len(names)) and 2 * _filled(row) > usual)
+        wide = (at for at, row in top if _fits(row, len(names)) and _filled(row) >= min(usual, 2))
         start = next(wide, top[0][0])
+        # With no header to mark the start, a damaged record could pass for a title.
+        skipped = [at for at, _ in top if at < start]
     else:
         at, row = max(top, key=lambda item: (n_found(item[1]), 2 * _filled(item[1]) > usual))
         header, start = [_text(cell).lstrip("\ufeff") for cell in row], at + 1
     body = [row for row in sample[start:] if _filled(row)]
     regular = sum(_needed(header) <= len(row) and not _filled(row[len(header) :]) for row in body)
-    note = ""
     if len(body) > 2 and _is_heading(body[0], body[1:], names):
         start = sample.index(body[0], start) + 1
-        note = f"Skipped row {start}, which holds units or names and no record."
+        skipped.append(start - 1)
+    numbers = ", ".join(str(at + 1) for at in skipped)
+    note = f"Skipped row {numbers} as a title, names or units." if skipped else ""
     return Layout(header, start, n_found(header), regular / len(body) if body else 1.0, note)
 
 

@@ -24,7 +24,8 @@ from privfair_cvx._tables.values import Column
 Quantiser = Cells | Scores
 
 QUANTISERS = ("auto", "cells", "scores")
-# Exact cells are chosen only if numeric columns can have at least the first number of bins.
+# Exact cells are chosen only if numeric columns can have at least the first number of bins,
+# and as many as there are classes.
 _CELL_BINS = range(5, 33)
 # Folds of fewer rows than this teach trees nothing.
 _FEWEST_SCORED = 50
@@ -79,7 +80,8 @@ def quantise(batches: Batches, settings: Quantising) -> Quantised:
     rows, classes, groups, censuses = _survey(batches)
     min_count = settings.min_count or int(np.clip(math.sqrt(rows.size) / 2, 1, 20))
     frequent = max(min_count, 2) / rows.scale
-    kind, columns = _choose(_informative(censuses, frequent), settings, rows.size, frequent)
+    informative = _informative(censuses, frequent)
+    kind, columns = _choose(informative, settings, rows.size, frequent, len(classes))
 
     def parts() -> Iterator[Counts]:
         for whole in batches():
@@ -182,7 +184,7 @@ def _n_cells(columns: Sequence[Levels]) -> int:
 
 
 def _choose(
-    censuses: Sequence[Census], settings: Quantising, size: float, frequent: float
+    censuses: Sequence[Census], settings: Quantising, size: float, frequent: float, n_classes: int
 ) -> tuple[str, list[Levels]]:
     """The kind of quantiser, and the levels of the columns that are not constant."""
 
@@ -190,7 +192,8 @@ def _choose(
         every = (census.levels(settings.n_bins or n_bins, frequent) for census in censuses)
         return [column for column in every if column.n_used > 1]
 
-    coarsest = levels(_CELL_BINS[0])
+    fewest = int(np.clip(n_classes, _CELL_BINS[0], limits.MAX_BINS))
+    coarsest = levels(fewest)
     kind = settings.quantiser
     if kind == "auto":
         few = _n_cells(coarsest) <= np.clip(size / 20, 32, 512) or len(coarsest) < 2
@@ -201,7 +204,7 @@ def _choose(
         # Sorted, so that the order of the table's columns changes nothing.
         return kind, sorted(levels(limits.MAX_BINS), key=lambda column: column.name.casefold())
     columns = coarsest
-    for n_bins in _CELL_BINS[1:]:
+    for n_bins in range(fewest + 1, _CELL_BINS.stop):
         finer = levels(n_bins)
         if _n_cells(finer) > min(size / 100, 256):
             break

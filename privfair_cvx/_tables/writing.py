@@ -51,6 +51,13 @@ def _as_text(cell: Any) -> Any:
     return cell
 
 
+def _plain(cells: np.ndarray) -> list[Any]:
+    """Python's own values, with None for a float that is missing."""
+    if cells.dtype.kind == "f":
+        return [None if math.isnan(cell) else float(str(cell)) for cell in cells]
+    return cells.tolist()
+
+
 def _write_text(
     path: Path, names: Sequence[str], chunks: Chunks, separator: str, zipped: bool
 ) -> None:
@@ -64,7 +71,7 @@ def _write_text(
         writer.writerow(map(_as_text, names))
         for chunk in chunks:
             columns = [
-                list(map(_as_text, cells)) if cells.dtype == object else cells.tolist()
+                list(map(_as_text, cells)) if cells.dtype == object else _plain(cells)
                 for cells in chunk
             ]
             texts = (cells for cells in chunk if cells.dtype == object)
@@ -81,7 +88,7 @@ def _write_parquet(
     with parquet.ParquetWriter(path, schema) as writer:
         for chunk in chunks:
             columns = [
-                cells if types.get(name) else [c if c is None else str(c) for c in cells]
+                _plain(cells) if types.get(name) else [c if c is None else str(c) for c in cells]
                 for name, cells in zip(names, chunk, strict=True)
             ]
             writer.write_table(arrow.table(columns, schema=schema))
@@ -93,7 +100,7 @@ def _write_sheet(path: Path, names: Sequence[str], chunks: Chunks) -> None:
     sheet = book.create_sheet("codes")
 
     def cell_of(value: Any) -> Any:
-        if value is None or (isinstance(value, float) and math.isnan(value)):
+        if value is None:
             return None
         if isinstance(value, int | float) and abs(value) < 1e15:  # Excel keeps 15 digits.
             return value
@@ -110,7 +117,7 @@ def _write_sheet(path: Path, names: Sequence[str], chunks: Chunks) -> None:
             count += len(chunk[0])
             if count > _SHEET_ROWS:
                 raise InputError(f"A sheet holds {_SHEET_ROWS:,} rows. Write .csv or .parquet.")
-            yield from zip(*(cells.tolist() for cells in chunk), strict=True)
+            yield from zip(*map(_plain, chunk), strict=True)
 
     try:
         for row in rows():

@@ -62,6 +62,12 @@ def test_four_classes_that_are_the_feature_keep_log_4(copies):
     assert fitted.decode(fitted.transform(s[:, None])).tolist() == s.tolist()
 
 
+def test_twenty_classes_each_get_a_code():
+    s = np.arange(400) % 20
+    fitted = pf.PrivFairEncoder().fit(s[:, None], s, sensitive_features=np.arange(400) // 200)
+    assert fitted.result_.utility == pytest.approx(math.log(20), abs=1e-5)
+
+
 def test_of_two_independent_bits_the_label_is_kept_and_the_group_dropped():
     X = np.tile([[0, 0], [0, 1], [1, 0], [1, 1]], (50, 1))
     fitted = pf.PrivFairEncoder(alpha=1, beta=0.1, output="integer")

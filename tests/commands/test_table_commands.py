@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 import privfair_cvx as pf
@@ -116,6 +117,22 @@ def test_transform_keeps_rows_aligned_and_agrees_with_the_library(
             new, ids=new["id"].astype(int), key="a key that is for tests only"
         )
     assert out.to_dict("list") == {"id": new["id"].tolist(), "code": codes.argmax(1).tolist()}
+
+
+def test_kept_parquet_columns_keep_their_types_and_gaps(run, tmp_path):
+    kept = {
+        "n": pd.array([2**60 + 1, None], dtype="Int64"),
+        "x": pd.array([None, 0.1], dtype="Float32"),
+        "day": pd.to_datetime(["2024-01-31", None]),
+    }
+    people(2).assign(**kept).to_parquet("new.parquet")
+    run("transform model.json new.parquet --keep n,x,day -o out.parquet")
+    assert pq.read_table("out.parquet", columns=[*kept]) == pq.read_table(
+        "new.parquet", columns=[*kept]
+    )
+    run("transform model.json new.parquet --keep n,x -o out.csv")
+    lines = (tmp_path / "out.csv").read_text().splitlines()
+    assert [line.rpartition(",")[0] for line in lines] == ["n,x", f"{2**60 + 1},", ",0.1"]
 
 
 def test_a_seed_saved_in_a_model_does_not_make_the_command_predictable(run, tmp_path):

@@ -20,10 +20,10 @@ KEYS = {
 }
 
 
-def read(path, names=tuple(KEYS), **options):
-    table = open_table(path, ReadOptions(**options), expected=names)
-    found = {name: table.find(name) for name in names}
-    keys = {name: [] for name in names}
+def read(path, wanted=tuple(KEYS), **options):
+    table = open_table(path, ReadOptions(**options), expected=wanted)
+    found = {name: table.find(name) for name in wanted}
+    keys = {name: [] for name in wanted}
     for chunk in table.chunks(list(found.values())):
         for name, own in found.items():
             column = table.column(chunk, own)
@@ -90,6 +90,12 @@ def test_names_stand_in_for_a_header(saved, top):
     path = saved(top + "\n".join(ROWS))
     table = open_table(path, ReadOptions(names=list(KEYS)))
     assert next(table.chunks(["age"]))["age"].tolist() == ["31", "45", "", "62"]
+
+
+def test_without_a_header_a_sparse_first_record_is_kept_and_a_title_is_reported(saved):
+    with pytest.warns(PrivFairWarning, match="Skipped row 1 as a title"):
+        keys = read(saved("Survey\n1,,,,2\n" + "3,3,3,3,3\n" * 3), ["a"], names=list("abcde"))
+    assert keys == {"a": [1, 3, 3, 3]}
 
 
 def test_runs_of_spaces_separate_and_single_columns_keep_theirs(saved):
