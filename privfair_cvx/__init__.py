@@ -1,7 +1,7 @@
 """Private and fair representations by convex programming, with proofs of global optimality.
 
 Names load on first use, so that importing the package costs nothing and the verifier runs
-without CVXPY.
+without CVXPY. Whatever is not listed in `__all__` is internal.
 """
 
 import importlib as _importlib
@@ -9,28 +9,73 @@ import typing as _typing
 
 __version__ = "0.1.0"
 
+__all__ = [
+    "ADMM",
+    "Certificate",
+    "FDivergence",
+    "Frontier",
+    "Global",
+    "Gradient",
+    "InputError",
+    "Joint",
+    "Newton",
+    "PrivFairEncoder",
+    "PrivFairError",
+    "PrivFairWarning",
+    "Problem",
+    "Result",
+    "SolverError",
+    "Source",
+    "datasets",
+    "divergence",
+    "frontier",
+    "leakage_profile",
+    "load",
+    "plots",
+    "save",
+    "verify",
+]
+
 _HOMES = {
-    "_core.errors": ["InputError", "PrivFairError", "PrivFairWarning", "SolverError"],
-    "_core.source": ["Source"],
-    "_core.fdivergence": ["FDivergence"],
-    "_core.divergences": ["divergence"],
-    "_core.results": ["Certificate", "Result"],
-    "_methods.settings": ["ADMM", "Global", "Gradient", "Joint", "Newton"],
-    "_problem": ["Problem"],
     "_applications.encoder": ["PrivFairEncoder"],
     "_applications.files": ["load", "save"],
-    "_applications.sweep": ["frontier"],
     "_applications.frontiers": ["Frontier"],
     "_applications.profile": ["leakage_profile"],
+    "_applications.sweep": ["frontier"],
+    "_core.divergences": ["divergence"],
+    "_core.errors": ["InputError", "PrivFairError", "PrivFairWarning", "SolverError"],
+    "_core.fdivergence": ["FDivergence"],
+    "_core.results": ["Certificate", "Result"],
+    "_core.source": ["Source"],
+    "_methods.settings": ["ADMM", "Global", "Gradient", "Joint", "Newton"],
+    "_problem": ["Problem"],
     "_verifier.verify": ["verify"],
 }
-_SUBMODULES = ["datasets", "plots"]
 
+if _typing.TYPE_CHECKING:
+    from privfair_cvx import datasets, plots
+    from privfair_cvx._applications.encoder import PrivFairEncoder
+    from privfair_cvx._applications.files import load, save
+    from privfair_cvx._applications.frontiers import Frontier
+    from privfair_cvx._applications.profile import leakage_profile
+    from privfair_cvx._applications.sweep import frontier
+    from privfair_cvx._core.divergences import divergence
+    from privfair_cvx._core.errors import InputError, PrivFairError, PrivFairWarning, SolverError
+    from privfair_cvx._core.fdivergence import FDivergence
+    from privfair_cvx._core.results import Certificate, Result
+    from privfair_cvx._core.source import Source
+    from privfair_cvx._methods.settings import ADMM, Global, Gradient, Joint, Newton
+    from privfair_cvx._problem import Problem
+    from privfair_cvx._verifier.verify import verify
+else:
 
-def __getattr__(name: str) -> _typing.Any:
-    if name in _SUBMODULES:
-        return _importlib.import_module(f"{__name__}.{name}")
-    for home, names in _HOMES.items():
-        if name in names:
-            return getattr(_importlib.import_module(f"{__name__}.{home}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    def __getattr__(name: str) -> _typing.Any:
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(_importlib.import_module(f"{__name__}.{home}"), name)
+        if name in __all__:
+            return _importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

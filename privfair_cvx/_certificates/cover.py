@@ -10,7 +10,7 @@ import time
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logsumexp, rel_entr
+from scipy.special import rel_entr
 
 from privfair_cvx._certificates.cell_solvers import bracket_cells
 from privfair_cvx._core.checks import Array
@@ -39,8 +39,8 @@ class Limits:
         if not model.smooth:
             cost *= n_pairs
         usual = min(200_000, int(8e6 / cost))
-        if n_classes > 5:  # The gap cannot close, and more cells buy little.
-            usual //= 20
+        if n_classes > 4:  # The gap will seldom close, and more cells buy little.
+            usual //= 4 if n_classes == 5 else 20
         roomy = int(2e8 / n_classes**2)  # The vertices of all cells stay under 2 GB.
         cells = min(max_cells or max(usual, 100 if n_classes == 2 else 1), max(roomy, 1))
         return cls(tolerance, cells, time.monotonic() + (time_limit or np.inf))
@@ -90,18 +90,22 @@ def cover(
     target = limits.tolerance / 2
     bound = CodeBound(model, alpha, beta, tangents_for(model, beta, target / 20))
     cells = _Cells(bound, multipliers, limits.max_cells)
-    cells.bound_cells(np.array([0]), target)
     splits, allowed = [np.empty((0, 3), int)], limits.max_cells
+    chosen, excess, decoders, earnings = np.array([0]), -np.inf, [], []
     while True:
+        cells.bound_cells(chosen, max(target, 0.3 * excess))
         upper, earned, slack = (a[: cells.count] for a in (cells.upper, cells.earned, cells.slack))
-        excess = float(earned.max())
+        paying = chosen[earned[chosen] > target / 2]
+        decoders.append(cells.planes[paying] - slack[paying, None])
+        earnings.append(earned[paying])
+        excess = max(excess, float(earned.max()))
         enough = max(target, 0.3 * excess)
         # A cell whose code earns more than the plane's slack is known well enough.
         unsettled = (upper > enough) & (slack > np.maximum(earned, target / 16))
         wanted = np.flatnonzero(unsettled & ~cells.final[: cells.count])
         if hurry and excess > target:
             allowed = min(allowed, 2 * cells.count + 2000)
-        room = min(allowed - cells.count, max(256, len(wanted) // 3))
+        room = min(allowed - cells.count, max(256, len(wanted) // 20))
         if not len(wanted) or room <= 0 or limits.expired:
             break
         chosen, full = wanted[np.argsort(-upper[wanted])[:room]], cells.count + room
@@ -111,7 +115,6 @@ def cover(
             small = 0 < len(chosen) * (len(model.p) + 20) < _SMALL_BATCH
             if not small or not len(split) or cells.count + len(chosen) > full:
                 break
-        cells.bound_cells(chosen, enough)
 
     base = float(multipliers @ model.p) + model.budget_value(alpha, beta)
     rounding = ROUNDING * (1 + float(np.abs(multipliers) @ model.p) + abs(base))
@@ -127,9 +130,7 @@ def cover(
         nu,
         bound.tangents.points if bound.tangents else None,
     )
-    paying = np.flatnonzero(earned > target / 2)
-    paying = paying[np.argsort(-earned[paying])[:2000]]
-    missing = (planes[paying] - slack[paying, None]).T
+    missing = np.concatenate(decoders)[np.argsort(-np.concatenate(earnings))[:2000]].T
     return Cover(proof, missing, excess, len(wanted) > 0)
 
 
@@ -178,14 +179,36 @@ class _Cells:
         batch = max(1, _BATCH_ENTRIES // (len(self.multipliers) + self.sigma.shape[1] ** 2))
         for start in range(0, len(chosen), batch):
             part = chosen[start : start + batch]
-            vertices = self.vertices[part]
-            heights = rel_entr(vertices, self.prior).sum(axis=2, keepdims=True)
-            planes = np.linalg.solve(vertices, heights)
-            planes += (heights - vertices @ planes).max(axis=1, keepdims=True)
-            planes = planes[:, :, 0]
-            slack = logsumexp(planes, b=self.prior, axis=1)
+            planes, slack = _planes(self.vertices[part], self.prior)
             scores = planes @ label.given_y - self.multipliers
             bracket = bracket_cells(self.bound, scores, enough, 0.1 * slack + enough / 50)
             self.planes[part], self.sigma[part], self.nu[part] = planes, bracket.sigma, bracket.nu
             self.upper[part], self.earned[part] = bracket.upper, bracket.lower - slack
             self.slack[part] = slack
+
+
+def _planes(vertices: Array, prior: Array) -> tuple[Array, Array]:
+    """For each cell, a plane a·q_S above KL(q_S‖p_S) at its vertices, and the plane's slack.
+
+    The plane through the vertices is the lowest on the cell. But the bound sees the plane
+    everywhere, and over a sliver it tilts steeply. There we raise a tangent plane instead.
+    """
+    heights = rel_entr(vertices, prior).sum(axis=2)
+
+    def raised(planes: Array) -> tuple[Array, Array]:
+        planes = planes + (heights - np.einsum("cvs,cs->cv", vertices, planes)).max(1)[:, None]
+        top = planes.max(axis=1)
+        return planes, top + np.log(np.exp(planes - top[:, None]) @ prior)
+
+    through, slack = raised(np.linalg.solve(vertices, heights[:, :, None])[:, :, 0])
+    if len(prior) == 2:
+        return through, slack
+    weights = np.ones_like(heights)
+    for _ in range(6):  # Move the point of tangency towards the farthest vertices.
+        centre = np.einsum("cv,cvs->cs", weights / weights.sum(axis=1, keepdims=True), vertices)
+        slopes = np.log(centre / prior)
+        weights *= np.maximum(heights - np.einsum("cvs,cs->cv", vertices, slopes), 1e-30) ** 0.5
+        weights /= weights.max(axis=1, keepdims=True)
+    tangent, tangent_slack = raised(slopes)
+    steep = slack > 1.5 * tangent_slack
+    return np.where(steep[:, None], tangent, through), np.where(steep, tangent_slack, slack)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-import importlib.util
+import importlib
 import os
 import sys
 import warnings
@@ -36,8 +36,6 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"privfair {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name in COMMANDS:
-        if importlib.util.find_spec(f"{__package__}.{name}") is None:
-            continue
         module = importlib.import_module(f"{__package__}.{name}")
         command = commands.add_parser(
             name, help=module.HELP, description=module.HELP, allow_abbrev=False

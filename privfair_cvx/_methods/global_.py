@@ -63,12 +63,18 @@ def solve_globally(
         return run, state
 
     # A limit binds, so the best channel may look quite different from the ideal one.
-    width = n_codes or min(most, max(tidy.shape[1], min(len(model.p) + 2, 16)))
-    if n_codes is None and not broken_budgets(model, tidy):
-        width = tidy.shape[1]
+    width = tidy.shape[1]
+    if broken_budgets(model, tidy):
+        width = n_codes or min(most, max(width, min(len(model.p) + 2, 16)))
     width = min(width, sizes.MAX_ENTRIES[local.name] // len(model.p))
-    starts = [pad_codes(model, merge_codes(model, tidy, n_codes=width), width)]
-    count = 1 if limits.expired else restarts or (6 if isinstance(local, Newton) else 2)
+    cheap = isinstance(local, Newton) or len(model.p) * width <= 300
+    count = 1 if limits.expired else restarts or (6 if cheap else 2)
+    # A high floor makes every code cost something, so fewer can do better.
+    widths = range(min(width, 16), 1, -1) if model.floor > 1e-7 else []
+    starts = [
+        pad_codes(model, merge_codes(model, tidy, n_codes=size), size)
+        for size in dict.fromkeys([width, *widths])
+    ]
     starts += [random_channel(model, width, rng) for _ in range(count - 1)]
     run = climb_from(model, local, starts, n_jobs, progress)
     run.channel = merge_codes(model, run.channel, max_loss=1e-9)

@@ -59,9 +59,8 @@ def search(model: Model, run: Run, state: Search, limits: Limits, max_rounds: in
         found = cover(model, latest.multipliers, latest.prices, limits, hurry=not last)
         state.offer(found)
         gap = state.proof.upper_bound - best
-        if gap <= 0.7 * limits.tolerance or (
-            latest.status == "converged" and not found.missing.size
-        ):
+        nothing_missing = latest.status == "converged" and not found.missing.size
+        if gap <= 0.7 * limits.tolerance or nothing_missing:
             break
         if last or limits.expired:
             state.limited = True

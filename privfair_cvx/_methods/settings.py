@@ -61,8 +61,8 @@ class ADMM(Settings):
     solver: str = "CLARABEL"
     rho: float = 1.0
     balance_rho: bool = True
-    eta: float = 1e-4
-    eta_p: float = 1e-4
+    eta: float = 2e-4
+    eta_p: float = 2e-4
     inexact: bool = True
     fairness_step: str = "exact"
     max_iterations: int = 160
