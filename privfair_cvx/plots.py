@@ -37,7 +37,7 @@ def frontier(front: Frontier, /, *, x: str | None = None, ax: Axes | None = None
     Args:
         front: From `privfair_cvx.frontier`. Points that failed are left out.
         x: `"leakage"`, `"unfairness"` or `"total_variation"`. The default is the cost that the
-            last swept setting governs. The other swept settings get a line for each value.
+            setting with the most values governs. The other settings get a line for each value.
         ax: Where to draw.
     """
     if not isinstance(front, Frontier):
@@ -48,7 +48,7 @@ def frontier(front: Frontier, /, *, x: str | None = None, ax: Axes | None = None
     if x is not None and x not in costs:
         raise unknown("x", x, costs)
     ax = _canvas.axes(ax)
-    _trade_off.draw_frontier(ax, front, x or _trade_off.COSTS[_trade_off.varying(front)[-1]])
+    _trade_off.draw_frontier(ax, front, x)
     return ax
 
 

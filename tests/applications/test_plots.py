@@ -168,6 +168,11 @@ def test_another_cost_regroups_the_lines(ax, front):
     assert list(ax.lines[0].get_xdata()) == [front[k].result.unfairness for k in (1, 4)]
 
 
+def test_the_default_cost_is_that_of_the_setting_with_the_most_values(ax, front):
+    longer_in_alpha = pf.frontier(front.problem, alpha=[0, 1, 5], beta=[0.05, 0.1])
+    assert plots.frontier(longer_in_alpha, ax=ax).get_xlabel().startswith("unfairness")
+
+
 def test_unproved_points_are_hollow_and_failed_ones_absent(ax, front):
     unproved = replace(front[0], result=replace(front[0].result, certificate=None))
     failed = replace(front[1], result=None, error="failed")

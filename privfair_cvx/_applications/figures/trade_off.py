@@ -23,7 +23,7 @@ COSTS = {
     "max_total_variation": "total_variation",
     "ldp_epsilon": "leakage",
 }
-_MAX_LABELS = 8
+_MAX_LABELS = 10
 
 
 def varying(front: Frontier) -> list[str]:
@@ -32,11 +32,13 @@ def varying(front: Frontier) -> list[str]:
     return [name for name in names if len({p.settings[name] for p in front}) > 1] or names
 
 
-def draw_frontier(ax: Axes, front: Frontier, x: str) -> None:
+def draw_frontier(ax: Axes, front: Frontier, x: str | None) -> None:
     from matplotlib.lines import Line2D
 
     swept = varying(front)
-    along = ([name for name in swept if COSTS[name] == x] or swept)[-1]
+    governing = [name for name in swept if COSTS[name] == x] or swept
+    along = max(reversed(governing), key=lambda name: len({p.settings[name] for p in front}))
+    x = x or COSTS[along]
     across = [name for name in swept if name != along]
     frame = front.to_frame()
     frame["proved"] = [

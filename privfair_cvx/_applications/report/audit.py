@@ -78,8 +78,8 @@ def _costs(page: Page, audit: Audit) -> None:
     }
     gaps = {
         "Gap between groups, under the worst rule": audit.total_variation,
-        "The same, under the model's own guesses": audit.parity_difference,
-        "The same, among people with one true label": audit.equalized_odds_difference,
+        "Gap in the model's own guesses": audit.parity_difference,
+        "Gap in its guesses for people with the same true label": audit.equalized_odds_difference,
     }
     rows = [[name, *map(percent, chances)] for name, chances in guesses.items()]
     rows += [[name, points(0.0), points(gap)] for name, gap in gaps.items()]

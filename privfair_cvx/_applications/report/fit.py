@@ -50,6 +50,11 @@ def write_report(path: PathLike, encoder: PrivFairEncoder, *, table: str, n_rows
         "The best that anyone could do on the training records: with nothing, with the code, and "
         f"with the kind of record itself. {wording.GAP}"
     )
+    if model.quantiser.kind == "scores":
+        page.paragraph(
+            "Here the kinds come from learned scores. In every figure of this report, a training "
+            "record has the kind that it gets from scores which were learned without it."
+        )
     guesses = {
         f"Guessing {label}": (odds.accuracy_before, odds.accuracy, odds.accuracy_in_full),
         f"Guessing {sensitive}": (odds.group_before, odds.group, odds.group_in_full),
@@ -128,6 +133,6 @@ def _caption(certificate: Certificate) -> str:
         )
     return (
         "A model's score is the mean of its codes' scores. The proof shows that no possible code "
-        "(blue) rises above the solid line, so a model whose codes (dots) all lie on that line "
+        "(blue) rises above the straight line, so a model whose codes (dots) all lie on that line "
         "cannot be beaten."
     )

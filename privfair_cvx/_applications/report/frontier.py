@@ -10,7 +10,7 @@ from privfair_cvx._applications.figures.trade_off import varying
 from privfair_cvx._applications.frontiers import Frontier, Point, problem_at
 from privfair_cvx._applications.report import wording
 from privfair_cvx._applications.report.page import Page
-from privfair_cvx._applications.report.wording import Odds, listed, percent, points
+from privfair_cvx._applications.report.wording import Odds, at_most, listed, percent, points
 from privfair_cvx._core.divergences import as_divergence
 from privfair_cvx._core.storage import PathLike
 
@@ -37,8 +37,8 @@ def write_report(
             f" Their codes predict {target} correctly from {percent(min(accuracy))} to "
             f"{percent(max(accuracy))} of the time, against {percent(first.accuracy_before)} with "
             f"no code and {percent(first.accuracy_in_full)} with no protection. The gap between "
-            f"{groups} runs from {100 * min(gap):.1f} to {100 * max(gap):.1f} percentage points, "
-            f"against {100 * first.gap_in_full:.1f} with no protection."
+            f"{groups} runs from {points(min(gap), '')} to {at_most(max(gap))}, "
+            f"against {points(first.gap_in_full, '')} with no protection."
         )
     page.paragraph(summary, "lead")
     if len(odds) < len(front):

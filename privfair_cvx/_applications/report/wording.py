@@ -86,13 +86,13 @@ def percent(share: float) -> str:
     return "under 0.1%" if IN_USE < share < 0.0005 else f"{share:.1%}"
 
 
-def points(gap: float) -> str:
-    return f"{100 * gap:.1f} points"
+def points(gap: float, unit: str = " points") -> str:
+    """A gap in percentage points, rounded up past a solver's noise so that a bound stays true."""
+    return f"{max(math.ceil(1000 * gap - 1e-3), 0) / 10:.1f}{unit}"
 
 
 def at_most(gap: float) -> str:
-    """A bound in percentage points, rounded up so that it stays true."""
-    return f"{max(math.ceil(1000 * gap - 1e-6), 0) / 10:.1f} percentage points"
+    return points(gap, " percentage points")
 
 
 def listed(names: Iterable[object], most: int = 12) -> str:
@@ -146,7 +146,7 @@ def what_is_released(page: Page, model: Model) -> None:
         for code, s in zip(used, model.decoder[used], strict=True)
     ]
     guess = f"Best guess of {listed([model.names.label])}"
-    page.table(["Code", "Share of training records", guess, "How often it is right"], rows)
+    page.table(["Code", "Share of training records", guess, "Right in training"], rows)
 
 
 def privacy_of_one(channel: Array) -> tuple[bool, tuple[str, str]]:
