@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from privfair_cvx._certificates.cover import Limits
 from privfair_cvx._certificates.judge import judge
 from privfair_cvx._certificates.stationarity import stationarity
-from privfair_cvx._core.checks import Array, as_channel, as_count, frozen
+from privfair_cvx._core.checks import Array, as_channel, as_count, check_n_jobs, frozen
 from privfair_cvx._core.errors import InputError, unknown
 from privfair_cvx._core.feasible import lift, random_channel
 from privfair_cvx._core.objective import Model, Terms
@@ -76,6 +76,7 @@ class Problem(Specification):
             n_jobs: How many joblib workers share the starts. The result does not depend on it.
             progress: Whether to show a bar. By default a long run on a terminal does.
         """
+        check_n_jobs(n_jobs)
         model = Model.of(self)
         rng = np.random.default_rng(None if seed is None else as_count("seed", seed, least=0))
         restarts = None if restarts is None else as_count("restarts", restarts)
@@ -232,6 +233,19 @@ def choose_method(method: object, model: Model, *, certify: bool = True) -> Sett
     if not isinstance(method, str) or method not in METHODS:
         raise unknown("method", method, ["auto", *METHODS])
     return METHODS[method]()
+
+
+def with_certificate(problem: Problem, result: Result) -> Result:
+    """The result with a global certificate, and with the status and words that it supports."""
+    if result.certificate is not None or result.status == "interrupted":
+        return result
+    certificate = problem.certify(result.channel)
+    if certificate.optimal:
+        settings, model = METHODS[result.method](), Model.of(problem)
+        words = verdict.message_of("optimal", result.collapsed, model, settings, certificate)
+        return replace(result, certificate=certificate, status="optimal", message=words)
+    words = f"{result.message.replace(verdict.UNCERTIFIED, '')} {certificate.message}"
+    return replace(result, certificate=certificate, message=words)
 
 
 def _widen(model: Model, start: Array, width: int) -> Array:

@@ -27,7 +27,7 @@ _RIVAL = WEIGHT_OF | {weight: budget for budget, weight in WEIGHT_OF.items()}
 
 def problem_at(problem: Problem, settings: dict[str, Any]) -> Problem:
     """The problem with these weights and budgets, each displacing the other kind on its term."""
-    displaced = {_RIVAL[name]: None for name in settings if name in _RIVAL}
+    displaced: dict[str, Any] = {_RIVAL[name]: None for name in settings if name in _RIVAL}
     return replace(problem, **(displaced | settings))
 
 

@@ -6,7 +6,6 @@ import itertools
 import time
 import warnings
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,7 @@ from privfair_cvx._applications.frontiers import (
     point_to_document,
     problem_at,
 )
-from privfair_cvx._core.checks import Array, as_count, as_number
+from privfair_cvx._core.checks import Array, as_count, as_number, check_n_jobs
 from privfair_cvx._core.divergences import as_divergence
 from privfair_cvx._core.errors import InputError, PrivFairWarning
 from privfair_cvx._core.fdivergence import CUSTOM
@@ -37,7 +36,7 @@ from privfair_cvx._core.storage import (
 )
 from privfair_cvx._methods import bottleneck, limits
 from privfair_cvx._methods.settings import Global, Settings
-from privfair_cvx._problem import Problem, choose_method
+from privfair_cvx._problem import Problem, choose_method, with_certificate
 
 MAX_POINTS = 10_000
 # Each point starts from the one before it in a chain of this many. The chains depend on the grid
@@ -88,6 +87,7 @@ def frontier(
     """
     if not isinstance(problem, Problem):
         raise InputError(f"frontier takes a Problem, not {type(problem).__name__}.")
+    check_n_jobs(n_jobs)
     grid = _grid(
         alpha=alpha,
         beta=beta,
@@ -204,9 +204,7 @@ def _solve_point(
     result = problem.solve(
         settings, seed=seed, start=start, restarts=restarts, n_jobs=1, progress=False
     )
-    if certify and result.certificate is None and result.status != "interrupted":
-        result = replace(result, certificate=problem.certify(result.channel))
-    return result
+    return with_certificate(problem, result) if certify else result
 
 
 class _Checkpoint:

@@ -39,6 +39,7 @@ def stationarity(model: Model, channel: Array) -> Stationarity:
     channel = channel[:, p_u > 0]
     scores = np.maximum(model.label.log_ratio(channel), -30.0)
     method = limits.local_method(model)
+    prices: dict[str, float]
     if limits.refusal(method, model, channel.shape[1]):
         # Too large to solve. Dropping the penalties from the subproblem still bounds it.
         multipliers = model.label.spread(scores).max(axis=1)

@@ -26,19 +26,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     check_paths(inputs=[arguments.problem], outputs=[arguments.output, arguments.certificate])
 
-    from dataclasses import replace
-
     from privfair_cvx._applications.declared import read_problem
     from privfair_cvx._applications.documents import plain
     from privfair_cvx._applications.files import save
     from privfair_cvx._commands.main import INTERRUPTED
+    from privfair_cvx._problem import with_certificate
 
     problem, options = read_problem(arguments.problem, problem_settings(arguments))
     result = problem.solve(**options)
     if arguments.output:
         save(arguments.output, result)
     if arguments.certificate and result.status != "interrupted":
-        result = replace(result, certificate=result.certificate or problem.certify(result.channel))
+        result = with_certificate(problem, result)
         save(arguments.certificate, result)
 
     if arguments.json:

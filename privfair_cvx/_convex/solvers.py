@@ -56,7 +56,8 @@ def solve_certified(
 ) -> tuple[Answer, BlockCertificate]:
     """Try `solver`, then the others, until `read` finds a small gap. Else keep the smallest."""
     require(solver)
-    answers, failures = [], {}
+    answers: list[tuple[Answer, BlockCertificate]] = []
+    failures = {}
     for name in sorted(installed(), key=lambda name: name != solver):
         # SCS is the last resort: it is slow, and seldom improves on a nearly certified answer.
         if name == "SCS" and any(certificate.gap < 1e-4 for _, certificate in answers):
@@ -77,6 +78,7 @@ def solve_certified(
         )
     answer, certificate = min(answers, key=lambda pair: pair[1].gap)
     for name, failure in failures.items():
-        event = f"{name} {failure}; kept the answer of {certificate.solver}"
+        kept = "its answer, as the best" if name == certificate.solver else certificate.solver
+        event = f"{name} {failure}; used {kept}"
         fallbacks[event] = fallbacks.get(event, 0) + 1
     return answer, certificate

@@ -102,7 +102,8 @@ class RowBlock(_Block):
         self.exact = model.alpha > 0 and not frozen
         self.p_u = cp.Parameter(n_codes, nonneg=True, name="p_u")
         self.rest = cp.Parameter((len(model.group.joint), n_codes), name="p_zu_of_other_rows")
-        penalties, constraints = [], []
+        penalties: list[Any] = []
+        constraints: list[Any] = []
         if model.beta:
             leakage, constraints = terms.leakage(model.f, model.p[[y]], self.x, self.p_u)
             penalties.append(model.beta * leakage)

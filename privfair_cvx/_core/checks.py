@@ -38,6 +38,11 @@ def as_count(name: str, value: object, *, least: int = 1) -> int:
     return int(value)
 
 
+def check_n_jobs(n_jobs: object) -> None:
+    if n_jobs is not None and (not isinstance(n_jobs, numbers.Integral) or n_jobs == 0):
+        raise InputError(f"n_jobs must be a number of workers, or -1 for all: got {n_jobs!r}.")
+
+
 def as_masses(name: str, value: object, axes: str) -> Array:
     """A fresh array of finite, non-negative floats with one axis for each letter of `axes`."""
     layout = f"{name}[{', '.join(axes)}]"

@@ -28,10 +28,6 @@ def run_tasks(
     """Yield (position, result) as tasks finish, on whichever joblib backend is active."""
     from joblib import Parallel, delayed
 
-    from privfair_cvx._core.errors import InputError
-
-    if n_jobs is not None and (type(n_jobs) is not int or n_jobs == 0):
-        raise InputError(f"n_jobs must be a number of workers, or -1 for all: got {n_jobs!r}.")
     calls = (delayed(_numbered)(k, task, values) for k, values in enumerate(arguments))
     try:
         parallel = Parallel(n_jobs=n_jobs, return_as="generator_unordered", batch_size=1)

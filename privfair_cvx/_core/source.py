@@ -83,7 +83,8 @@ class Source:
             z: The protected attribute.
             weights: A non-negative weight for each sample.
         """
-        names, indices = zip(_index("s", s), _index("z", z), _index("y", y), strict=True)
+        indexed = [_index("s", s), _index("z", z), _index("y", y)]
+        names, indices = [pair[0] for pair in indexed], [pair[1] for pair in indexed]
         lengths = dict(zip("szy", map(len, indices), strict=True))
         mass = None if weights is None else as_masses("weights", weights, "i")
         if mass is not None:

@@ -21,7 +21,7 @@ def climb(model: Model, settings: ADMM, run: Run) -> None:
     moved = np.inf
     for _ in range(settings.max_iterations):
         # A subproblem need not be solved more finely than it is about to change.
-        enough = max(settings.eta_p, 5 * moved) if settings.inexact else settings.eta_p
+        enough = max(settings.eta_p, 20 * moved) if settings.inexact else settings.eta_p
         for _ in range(settings.max_inner_iterations):
             residual = _sweep(model, settings, state, rows, marginal, run)
             if residual <= enough:

@@ -54,7 +54,8 @@ def spread_out(model: Model, candidates: Array, present: Array, most: int) -> Ar
 
     points = roots(candidates)
     to_present = ((points[:, :, None] - roots(present)[:, None]) ** 2).sum(axis=0).min(axis=1)
-    available, picked = np.ones(len(to_present), bool), []
+    available = np.ones(len(to_present), bool)
+    picked: list[int] = []
     while available.any() and len(picked) < most:
         k = int(available.argmax())
         picked.append(k)

@@ -52,8 +52,8 @@ def solve_globally(
 
     ideal = run.history[-1].objective
     spare = max(limits.tolerance - (state.proof.upper_bound - ideal), 0.0)
-    tidy = merge_codes(model, run.channel, max_loss=min(spare / 10, 1e-8), n_codes=most)
-    tidy = pad_codes(model, tidy, tidy.shape[1])
+    merged = merge_codes(model, run.channel, max_loss=min(spare / 10, 1e-8), n_codes=most)
+    tidy = pad_codes(model, merged, merged.shape[1])
     local = Newton() if sizes.local_method(model) == "newton" else Joint()
     if ideal - model.terms(tidy).objective <= max(spare, 1e-7) and not broken_budgets(model, tidy):
         run.channel = make_feasible(model, tidy)
@@ -72,7 +72,7 @@ def solve_globally(
     # A high floor makes every code cost something, so fewer can do better.
     widths = range(min(width, 16), 1, -1) if model.floor > 1e-7 else []
     starts = [
-        pad_codes(model, merge_codes(model, tidy, n_codes=size), size)
+        pad_codes(model, merge_codes(model, merged, n_codes=size), size)
         for size in dict.fromkeys([width, *widths])
     ]
     starts += [random_channel(model, width, rng) for _ in range(count - 1)]

@@ -97,7 +97,7 @@ class Climber:
         least_mu = tolerance / n_codes / 4
         run.status, stalls = "iteration_limit", 0
         for iteration in range(max_iterations + 1):
-            if iteration or run.history[-1:] != [self.terms]:
+            if iteration or not run.history:
                 run.step(self.channel, self.terms)
             gradient, dense = self._gradient()
             run.multipliers = gradient.max(axis=1)

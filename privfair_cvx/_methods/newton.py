@@ -14,17 +14,16 @@ from privfair_cvx._methods.settings import Newton
 
 def climb(model: Model, settings: Newton, run: Run) -> None:
     n_codes = run.channel.shape[1]
+    run.step(run.channel, model.terms(run.channel))
     if n_codes == 1 or n_codes * model.floor > 1 - 1e-9:  # There is only one channel.
-        run.step(run.channel, model.terms(run.channel))
         run.status, run.prices = "converged", dict.fromkeys(model.budgets, 0.0)
         return
     if bottleneck.applies(model, n_codes):
-        run.step(run.channel, model.terms(run.channel))
         climber = Climber(model, bottleneck.settle(model, run.channel), gap=1e-9)
         climber.damping = 1e-3
     else:
         climber = enter(model, run, settings.max_iterations)
-    left = settings.max_iterations - max(len(run.history) - 1, 0)
+    left = settings.max_iterations - (len(run.history) - 1)
     climber.run(run, tolerance=settings.tolerance, max_iterations=left)
     if spare := n_codes - run.channel.shape[1]:
         run.channel = lift(np.pad(run.channel, ((0, 0), (0, spare))), model.floor)

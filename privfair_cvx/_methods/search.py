@@ -82,7 +82,10 @@ class _NewtonEngine:
 
     def first(self, run: Run) -> Run:
         latest = Run(run.channel, prices=run.prices)
-        return self._climb(enter(self.model, latest, 30), latest)
+        try:
+            return self._climb(enter(self.model, latest, 30), latest)
+        finally:  # Should Ctrl-C come during this first climb, its progress is all there is.
+            run.channel = run.channel if latest.best is None else latest.best
 
     def _climb(self, climber: Climber, run: Run) -> Run:
         climber.run(run, tolerance=self.tolerance, max_iterations=200)

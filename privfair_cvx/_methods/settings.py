@@ -49,8 +49,8 @@ class ADMM(Settings):
         balance_rho: Whether to adapt ρ so that neither residual dwarfs the other.
         eta: η. The outer loop ends when P_{S|U} moves by less, each code weighted by p(u).
         eta_p: η_p. The inner loop ends when both of its residuals are below it.
-        inexact: Whether the inner loop may also end once its residuals are as small as the last
-            move of P_{S|U}. That saves most of the sweeps, in more outer steps.
+        inexact: Whether the inner loop may also end once its residuals are of the order of the
+            last move of P_{S|U}. That saves most of the sweeps, in more outer steps.
         fairness_step: `"exact"` keeps I(Z;U) whole. `"frozen"` holds p(z|u) fixed as the slides
             do, which can break the ascent.
         max_iterations: The most outer steps.

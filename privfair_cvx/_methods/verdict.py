@@ -10,6 +10,7 @@ from privfair_cvx._core.objective import Model, Terms
 from privfair_cvx._core.results import Certificate
 from privfair_cvx._methods.settings import Settings
 
+UNCERTIFIED = " A certificate would bound how far it is from the best."
 _NOISE = 1e-6  # An objective this near zero ties with the constant channel.
 
 
@@ -59,7 +60,7 @@ def message_of(
     if certificate is not None:
         words += " " + certificate.message
     elif status == "converged":
-        words += " certify() bounds how far it is from the best."
+        words += UNCERTIFIED
     if collapsed:
         words += " The channel has collapsed: its codes say nothing about the label. "
         words += _collapse_advice(model, status)

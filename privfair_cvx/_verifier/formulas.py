@@ -98,7 +98,7 @@ class Statement:
         joint = np.array(saved["joint"], dtype=float)
         require(joint.ndim == 3 and (joint >= 0).all(), "it is not a table of probabilities")
         require(abs(joint.sum() - 1) <= 1e-12, f"it sums to {joint.sum():.15g}")
-        self.possible = joint.any(axis=(0, 1))
+        self.possible = joint.sum(axis=(0, 1)) > 0
         joint = joint[:, :, self.possible]
         self.p = joint.sum(axis=(0, 1))
         self.p_sy = joint.sum(axis=1)[joint.any(axis=(1, 2))]

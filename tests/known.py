@@ -1,0 +1,92 @@
+"""Sources defined by formula, values known for them from outside this code, and strategies."""
+
+import numpy as np
+from hypothesis import strategies as st
+from scipy.optimize import brentq
+
+import privfair_cvx as pf
+
+SMOOTH = ["kl", "reverse_kl", "js", "hellinger", "chi2", "neyman", "le_cam"]
+SMOOTH += ["power:1.5", "power:0.5", "power:-1", "power:1.37"]
+DIVERGENCES = [*SMOOTH, "tv", "hockey_stick:1.5"]
+
+# privacy, alpha, beta, and the best objective of any channel, from a separate implementation.
+SLIDES_OPTIMA = [
+    ("kl", 1, 1 / 7, 0.1351687135),
+    ("kl", 5, 1 / 7, 0.0301831502),
+    ("kl", 20, 1 / 7, 0.0056761016),
+    ("kl", 0, 0.02, 0.3449071795),
+    ("js", 1, 1 / 7, 0.2498048881),
+    ("js", 5, 1, 2.7875e-06),
+    ("hellinger", 2, 0.1, 0.1593834744),
+    ("chi2", 1, 0.05, 0.1801903815),
+    ("le_cam", 1, 1 / 7, 0.2175552581),
+    ("kl", 1, 7, 0.0),
+    ("js", 1, 7, 0.0),
+]
+SLIDES_BEST = SLIDES_OPTIMA[0][3]
+FAR_FROM_TRIVIAL_BEST = 0.0030054839  # KL, beta = 0.61
+
+
+def slides(**settings):
+    """The stand-in example, by default with alpha = 1 and beta = 1/7."""
+    if "max_unfairness" not in settings:
+        settings.setdefault("alpha", 1)
+    if "max_leakage" not in settings:
+        settings.setdefault("beta", 1 / 7)
+    return pf.Problem(pf.datasets.make_slides_source(), **settings)
+
+
+def binary_symmetric():
+    """Y is a fair bit, S is Y flipped with probability 0.1, and Z is independent."""
+    return pf.Source(np.einsum("sy,z->szy", [[0.9, 0.1], [0.1, 0.9]], [0.25, 0.75]))
+
+
+def far_from_trivial():
+    p_s_given_y = np.array([[2 / 3, 1 / 3, 0], [0, 1 / 2, 1 / 2]])
+    return pf.Source(np.einsum("ys,z->szy", p_s_given_y, [0.5, 0.5]))
+
+
+def random_source(n_classes, n_groups, n_symbols, seed=0):
+    rng = np.random.default_rng(seed)
+    return pf.Source(rng.exponential(size=(n_classes, n_groups, n_symbols)))
+
+
+def random_channel(n_symbols, n_codes, seed=0, concentration=1.0):
+    return np.random.default_rng(seed).dirichlet(np.full(n_codes, concentration), n_symbols)
+
+
+def binary_entropy(x):
+    return -x * np.log(x) - (1 - x) * np.log(1 - x)
+
+
+def mrs_gerber(rate, flip=0.1):
+    """The most I(S;U) with I(Y;U) ≤ rate on the binary symmetric source."""
+    noise = brentq(lambda x: binary_entropy(x) - (np.log(2) - rate), 1e-15, 0.5, xtol=1e-15)
+    return np.log(2) - binary_entropy(noise * (1 - flip) + (1 - noise) * flip)
+
+
+def mutual_information(joint):
+    return sum(
+        joint[a, b] * np.log(joint[a, b] / (joint[a].sum() * joint[:, b].sum()))
+        for a, b in zip(*np.nonzero(joint), strict=True)
+    )
+
+
+@st.composite
+def problems(draw, privacy=DIVERGENCES):
+    """Small problems with weights, some of them with impossible cells, classes or groups."""
+    shape = draw(st.tuples(st.integers(2, 3), st.integers(1, 3), st.integers(1, 6)))
+    rng = np.random.default_rng(draw(st.integers(0, 2**32 - 1)))
+    joint = rng.exponential(size=shape) ** 2 * (
+        rng.random(shape) >= draw(st.sampled_from([0, 0.4]))
+    )
+    joint[0, 0, 0] += 0.1
+    joint[1, -1, -1] += 0.1
+    return pf.Problem(
+        pf.Source(joint),
+        alpha=draw(st.sampled_from([0, 0.3, 2, 30])),
+        beta=draw(st.sampled_from([0, 1e-11, 0.003, 0.05, 0.4])),
+        privacy=draw(st.sampled_from(privacy)),
+        fairness=draw(st.sampled_from(["demographic_parity", "equalized_odds"])),
+    )
