@@ -1,0 +1,20 @@
+"""A MkDocs hook that renders formulas to MathML, so that the manual needs no script or network."""
+
+import html
+import re
+
+from latex2mathml.converter import convert
+from mkdocs.exceptions import PluginError
+
+FORMULA = re.compile(r'<(span|div) class="arithmatex">\s*\\[(\[](.*?)\\[)\]]\s*</\1>', re.DOTALL)
+
+
+def on_page_content(content, page, **_):
+    def render(match):
+        latex = html.unescape(match[2])
+        mathml = convert(latex, display="block" if match[1] == "div" else "inline")
+        if "\\" in mathml:  # The converter passes a command that it does not know through.
+            raise PluginError(f"{page.file.src_uri}: cannot render {latex}")
+        return mathml
+
+    return FORMULA.sub(render, content)

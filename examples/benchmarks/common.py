@@ -1,0 +1,49 @@
+"""What the benchmarks share."""
+
+import json
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+
+import privfair_cvx as pf
+
+
+class Unavailable(Exception):
+    """A benchmark needs something that is not here."""
+
+
+def timed(call, *arguments, **options):
+    """The call's result, and its seconds on the wall clock."""
+    began = time.perf_counter()
+    result = call(*arguments, **options)
+    return result, time.perf_counter() - began
+
+
+def print_table(header, rows):
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, row)) + " |")
+    print(flush=True)
+
+
+def random_source(n_classes, n_groups, n_symbols, seed=0):
+    """A table drawn uniformly from all tables of its shape."""
+    shape = n_classes, n_groups, n_symbols
+    return pf.Source(np.random.default_rng(seed).exponential(size=shape))
+
+
+def reference_cases():
+    """Each case with a known optimum, with its source in place of the source's name."""
+    if not os.environ.get("PRIVFAIR_OPTIMA"):
+        raise Unavailable("set PRIVFAIR_OPTIMA to the file of known optima")
+    known = json.loads(Path(os.environ["PRIVFAIR_OPTIMA"]).read_text())
+    return [
+        case | {"name": case["source"], "source": pf.Source(known["sources"][case["source"]])}
+        for case in known["cases"]
+    ]
+
+
+def problem_of(case, **settings):
+    weights = {name: case[name] for name in ("privacy", "alpha", "beta")}
+    return pf.Problem(case["source"], **weights, **settings)
