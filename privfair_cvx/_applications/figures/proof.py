@@ -151,7 +151,7 @@ def _slices(ax: Axes, certificate: Certificate, land: Landscape, n: int) -> None
 def _bars(ax: Axes, certificate: Certificate) -> None:
     """A bound by data processing has no multipliers, and so no curve."""
     values = [certificate.objective, certificate.upper_bound]
-    lengths = np.nan_to_num(values, neginf=0.0)
+    lengths = np.nan_to_num(values, neginf=0.0).round(7)
     bars = ax.barh(["this channel", "proved bound, I(S;Y)"], lengths, 0.5, color=[ORANGE, RED])
     ax.bar_label(bars, [amount(value) for value in values], padding=3)
     ax.margins(x=0.15)
