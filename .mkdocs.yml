@@ -3,8 +3,8 @@ docs_dir: docs
 exclude_docs: "*.py"
 hooks: [docs/formulas.py]
 theme:
-  name: material
-  font: false
+  name: readthedocs
+  highlightjs: false
 validation:
   omitted_files: warn
   unrecognized_links: warn

@@ -36,13 +36,26 @@ def require(solver: str) -> None:
         )
 
 
+def _was_interrupted(raw: Any, solver: str) -> bool:
+    """ECOS and SCS catch Ctrl-C themselves, and CVXPY would report it as their failure."""
+    if solver == "ECOS":
+        return bool(raw["info"]["exitFlag"] == -4)
+    return solver == "SCS" and raw["info"]["status_val"] == -5
+
+
 def call(problem: Any, solver: str) -> str | None:
     """Run one solver. Return why it failed, if it did: the variables are then stale."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Inaccuracy is for the certificate to judge.
+            data, chain, inverse = problem.get_problem_data(
+                solver, enforce_dpp=True, solver_opts={}
+            )
             # A warm-started Clarabel would keep the previous call's options.
-            problem.solve(solver=solver, warm_start=False, enforce_dpp=True, **OPTIONS[solver])
+            raw = chain.solve_via_data(problem, data, False, False, dict(OPTIONS[solver]))
+            if _was_interrupted(raw, solver):
+                raise KeyboardInterrupt
+            problem.unpack_results(raw, chain, inverse)
     except cp.error.SolverError:
         return "raised an error"
     return None if problem.status in cp.settings.SOLUTION_PRESENT else f"said {problem.status}"

@@ -171,7 +171,7 @@ def divergence(name: str, parameter: float | None = None) -> FDivergence:
         parameter: The hockey stick's γ ≥ 1, or the power family's order. It may also follow the
             name after a colon, as in `"power:1.5"`.
     """
-    family, colon, written = str(name).partition(":")
+    family, colon, written = str(name).strip().lower().partition(":")
     if family in FIXED:
         if colon or parameter is not None:
             raise InputError(f"The divergence {family!r} takes no parameter.")

@@ -78,17 +78,17 @@ def test_an_unsolved_block_has_no_certificate():
 
 
 def break_solvers(monkeypatch, broken, how):
-    solve = cp.Problem.solve
+    unpack = cp.Problem.unpack_results
 
-    def faulty(problem, *, solver, **options):
-        if solver in broken and how == "raise":
+    def faulty(problem, solution, chain, inverse):
+        if chain.solver.name() in broken and how == "raise":
             raise cp.error.SolverError
-        solve(problem, solver=solver, **options)
-        if solver in broken:
+        unpack(problem, solution, chain, inverse)
+        if chain.solver.name() in broken:
             channel = variable(problem, "p_u_given_y")
             channel.value = channel.value[::-1]
 
-    monkeypatch.setattr(cp.Problem, "solve", faulty)
+    monkeypatch.setattr(cp.Problem, "unpack_results", faulty)
 
 
 @pytest.mark.parametrize(
