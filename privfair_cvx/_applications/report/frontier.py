@@ -110,7 +110,7 @@ def _row(point: Point, odds: Odds | None) -> list[object]:
         return [*[""] * 5, f"no result: {point.error}"]
     verdict = "proved best" if _is_proved(point) else "not proved best"
     if not _is_proved(point) and point.global_gap is not None:
-        verdict += f": others may score {point.global_gap:.2g} more"
+        verdict += f": others may score {wording.rounded_up(point.global_gap)} more"
     if point.result.collapsed:
         verdict = f"says nothing; {verdict}"
     chances = map(percent, (odds.accuracy, odds.group, odds.symbol))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from decimal import ROUND_CEILING, Context
 from typing import Any
 
 import numpy as np
@@ -93,6 +94,11 @@ def points(gap: float, unit: str = " points") -> str:
 
 def at_most(gap: float) -> str:
     return points(gap, " percentage points")
+
+
+def rounded_up(gap: float) -> str:
+    """A global gap to two digits, as a plain decimal."""
+    return f"{Context(prec=2, rounding=ROUND_CEILING).create_decimal(max(gap, 0.0)):f}"
 
 
 def listed(names: Iterable[object], most: int = 12) -> str:
