@@ -10,7 +10,7 @@ import os
 import subprocess
 import sys
 
-NAMES = ["optima", "algorithm", "speed", "scale", "bottleneck", "sweeps", "tables", "streaming"]
+NAMES = ["optima", "algorithm", "speed", "scale", "embo_curve", "sweeps", "tables", "streaming"]
 
 
 def run_one(name):
