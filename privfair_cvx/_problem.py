@@ -86,7 +86,8 @@ class Problem(Specification):
         limits.require(settings.name, model, width)
 
         if not isinstance(settings, Global):
-            few = method == "auto" and len(model.p) * width <= (500_000 if model.smooth else 5_000)
+            entries = width * max(len(model.p), 100 * len(model.label.joint) ** 2)
+            few = method == "auto" and entries <= (500_000 if model.smooth else 5_000)
             starts = [] if first is None else [_widen(model, first, width)]
             count = restarts or (_AUTO_RESTARTS if few else 1)
             starts += [random_channel(model, width, rng) for _ in range(count - len(starts))]
@@ -110,7 +111,7 @@ class Problem(Specification):
             self,
             model,
             model.expand(run.channel),
-            stationarity(model, run.channel).gap,
+            stationarity(model, run.channel, most_codes=limits.MAX_GLOBAL_CODES).gap,
             search.proof,
             tolerance=settings.tolerance,
             limited=search.limited,

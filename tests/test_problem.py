@@ -31,6 +31,8 @@ import privfair_cvx as pf
         (lambda: slides(privacy="tv").solve("newton"), "two derivatives"),
         (lambda: slides().certify(0.9 * np.eye(9)), r"channel\[0\] sums to 0.9"),
         (lambda: slides().certify(np.eye(9), tolerance=0), "tolerance must be above zero"),
+        (lambda: slides().certify(np.eye(9), tolerance=1e-12), "allowance for rounding"),
+        (lambda: pf.verify(slides()), "file's path"),
         (lambda: slides().blocks().row(9), "not a symbol"),
         (lambda: pf.ADMM(solver="clarabell"), "Did you mean 'CLARABEL'"),
         (lambda: pf.ADMM(fairness_step="froze"), "Did you mean 'frozen'"),

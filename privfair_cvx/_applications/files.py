@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from privfair_cvx._applications import documents
+from privfair_cvx._applications.frontiers import (
+    Frontier,
+    frontier_from_document,
+    frontier_to_document,
+)
 from privfair_cvx._core.errors import InputError
 from privfair_cvx._core.fdivergence import FDivergence
 from privfair_cvx._core.results import Certificate, Result
@@ -41,6 +47,8 @@ def _describe(item: Any, certificate: Certificate | None) -> tuple[str, document
             and documents.problem_to_document(certificate.problem) == problem
         ):
             raise InputError("The certificate is for another channel or problem than the result.")
+        if certificate is not None and item.status == "optimal" and not certificate.optimal:
+            item = replace(item, status="converged", message=certificate.message)
         body = documents.result_to_document(item, certificate or item.certificate)
         return "result", {"problem": problem, **body}
     if isinstance(item, Certificate):
@@ -49,9 +57,6 @@ def _describe(item: Any, certificate: Certificate | None) -> tuple[str, document
             "channel": item.channel.tolist(),
             "certificate": documents.certificate_to_document(item),
         }
-
-    from privfair_cvx._applications.frontiers import Frontier, frontier_to_document
-
     if isinstance(item, Frontier):
         return "frontier", frontier_to_document(item)
 
@@ -82,14 +87,28 @@ def load(path: PathLike, *, privacy: FDivergence | None = None) -> Any:
             return model_from_body(document)
         if kind not in ("result", "certificate", "frontier"):
             raise InputError(f"its kind {kind!r} is unknown.")
-        problem = documents.problem_from_document(document["problem"], privacy)
-        if kind == "result":
-            return documents.result_from_document(document, problem)
-        if kind == "certificate":
-            return documents.certificate_from_document(
-                document["certificate"], problem, document["channel"]
-            )
+        item = _rebuild(kind, document, privacy)
+    if privacy is not None:
+        _require_same_f(item, path)
+    return item
 
-        from privfair_cvx._applications.frontiers import frontier_from_document
 
-        return frontier_from_document(document, problem)
+def _rebuild(kind: str, document: documents.Document, privacy: FDivergence | None) -> Any:
+    problem = documents.problem_from_document(document["problem"], privacy)
+    if kind == "result":
+        return documents.result_from_document(document, problem)
+    if kind == "certificate":
+        saved = document["certificate"], problem, document["channel"]
+        return documents.certificate_from_document(*saved)
+    return frontier_from_document(document, problem)
+
+
+def _require_same_f(item: Any, path: PathLike) -> None:
+    parts = (
+        [point.result for point in item if point.result] if isinstance(item, Frontier) else [item]
+    )
+    for part in parts:
+        terms = part.problem.evaluate(part.channel)
+        saved = part.objective, getattr(part, "leakage", terms.leakage)
+        if not np.allclose((terms.objective, terms.leakage), saved, rtol=1e-8, atol=1e-10):
+            raise InputError(f"privacy= is not the divergence that {path} was solved with.")

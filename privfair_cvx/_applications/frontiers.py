@@ -4,23 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
 from privfair_cvx._applications import documents
+from privfair_cvx._applications.critical import critical_beta
 from privfair_cvx._core.checks import Array, as_number
 from privfair_cvx._core.errors import InputError
 from privfair_cvx._core.feasible import BUDGET_TOLERANCE, spent
 from privfair_cvx._core.objective import Model
 from privfair_cvx._core.results import Result
-from privfair_cvx._core.specification import WEIGHT_OF
+from privfair_cvx._core.specification import WEIGHT_OF, WEIGHTS
 from privfair_cvx._problem import Problem
 
 if TYPE_CHECKING:
     import pandas as pd
 
+UNREACHED = "not reached"
 _TIE = 1e-7  # Differences below this are the solver's, not the trade-off's.
 _RIVAL = WEIGHT_OF | {weight: budget for budget, weight in WEIGHT_OF.items()}
 
@@ -77,7 +78,13 @@ class Frontier:
     def __iter__(self) -> Iterator[Point]:
         return iter(self.points)
 
-    def __getitem__(self, index: int) -> Point:
+    @overload
+    def __getitem__(self, index: int) -> Point: ...
+    @overload
+    def __getitem__(self, index: slice) -> Frontier: ...
+    def __getitem__(self, index: int | slice) -> Point | Frontier:
+        if isinstance(index, slice):
+            return replace(self, points=self.points[index])
         return self.points[index]
 
     def __repr__(self) -> str:
@@ -104,14 +111,24 @@ class Frontier:
             row["global_gap"] = np.nan if point.global_gap is None else point.global_gap
             row["n_codes"] = int((result.p_u > 1e-6).sum()) if result else 0
             row["status"] = result.status if result else "failed"
+            if point.error == UNREACHED:
+                row["status"] = "interrupted"
             row["collapsed"] = bool(result and result.collapsed)
             rows.append(row | {"pareto": point in best, "error": point.error})
         return pd.DataFrame(rows)
 
     def pareto(self) -> Frontier:
-        """The points that no other beats on utility, leakage and unfairness at once."""
+        """The points that no other beats at once on utility, leakage, unfairness and any swept cap."""
+        model, swept = Model.of(self.problem), self._swept
+        caps = [name for name in ("max_total_variation", "ldp_epsilon") if name in swept]
         solved = [(point, point.result) for point in self.points if point.result]
-        costs = np.array([(-r.utility, r.leakage, r.unfairness) for _, r in solved])
+        costs = np.array(
+            [
+                [-r.utility, r.leakage, r.unfairness]
+                + [spent(model, name, r.channel[model.support]) for name in caps]
+                for _, r in solved
+            ]
+        )
         kept = [
             point
             for (point, _), own in zip(solved, costs, strict=True)
@@ -156,25 +173,22 @@ class Frontier:
             )
         return max(within, key=lambda pair: pair[0])[1]
 
-    @cached_property
-    def _critical(self) -> dict[float | None, float]:
-        return {}
+    @property
+    def _swept(self) -> dict[str, list[float]]:
+        names = self.points[0].settings if self.points else ()
+        return {name: [point.settings[name] for point in self.points] for name in names}
 
     def critical_beta(self, *, alpha: float | None = None) -> float:
-        """The β past which nothing is released, within 0.002. It is computed on demand.
+        """The β past which nothing is released, within 0.002, for any `n_codes` and no floor.
+
+        It takes a few global solves, at the loosest value of each other setting that was swept.
 
         Args:
-            alpha: The weight on the unfairness. The default is the problem's own treatment of
-                it, or the least α of the sweep.
+            alpha: A weight on the unfairness to use instead.
         """
-        from privfair_cvx._applications.critical import critical_beta
-
-        if alpha is None and self.problem.alpha is None and self.problem.max_unfairness is None:
-            alpha = min((p.settings["alpha"] for p in self if "alpha" in p.settings), default=None)
-        if alpha not in self._critical:
-            problem = problem_at(self.problem, {} if alpha is None else {"alpha": alpha})
-            self._critical[alpha] = critical_beta(problem)
-        return self._critical[alpha]
+        loosest = {name: (min if name in WEIGHTS else max)(v) for name, v in self._swept.items()}
+        problem = problem_at(self.problem, loosest)
+        return critical_beta(problem if alpha is None else problem_at(problem, {"alpha": alpha}))
 
 
 def point_to_document(point: Point) -> documents.Document:

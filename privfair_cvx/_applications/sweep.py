@@ -13,6 +13,7 @@ import numpy as np
 
 from privfair_cvx._applications import documents
 from privfair_cvx._applications.frontiers import (
+    UNREACHED,
     Frontier,
     Point,
     frontier_from_document,
@@ -42,7 +43,6 @@ MAX_POINTS = 10_000
 # Each point starts from the one before it in a chain of this many. The chains depend on the grid
 # alone, so the results do not depend on the number of workers.
 _CHAIN = 5
-_UNREACHED = "not reached"
 
 Values = float | Iterable[float] | None
 
@@ -127,7 +127,7 @@ def frontier(
     finally:
         store.write(points, now=True)
 
-    errors = [point.error for point in points if point.error not in (None, _UNREACHED)]
+    errors = [point.error for point in points if point.error not in (None, UNREACHED)]
     if errors:
         message = f"{len(errors)} of {len(points)} points failed. The first: {errors[0]}"
         warnings.warn(message, PrivFairWarning, stacklevel=2)
@@ -138,6 +138,7 @@ def _grid(**given: Any) -> list[dict[str, float]]:
     axes = {}
     for name, values in given.items():
         if values is not None:
+            values = values.tolist() if isinstance(values, np.ndarray) else values
             many = isinstance(values, Iterable) and not isinstance(values, str)
             axes[name] = [as_number(name, value) for value in (values if many else [values])]
     sizes = [len(values) for values in axes.values()]
@@ -231,7 +232,7 @@ class _Checkpoint:
 
     def resume(self) -> list[Point]:
         if self.path is None or not Path(self.path).exists():
-            return [Point(settings, error=_UNREACHED) for settings in self.grid]
+            return [Point(settings, error=UNREACHED) for settings in self.grid]
         document = read_document(self.path)
         with reading(self.path):
             same = all(document.get(key) == value for key, value in self.header.items())
@@ -247,7 +248,7 @@ class _Checkpoint:
         began = time.monotonic()
         if self.path is not None and (now or began >= self.due):
             body = {
-                "interrupted": any(point.error == _UNREACHED for point in points),
+                "interrupted": any(point.error == UNREACHED for point in points),
                 "points": [point_to_document(point) for point in points],
             }
             write_document(self.path, "frontier", self.header | body)

@@ -87,7 +87,8 @@ def cover(
     With `hurry`, stop early once missing codes are known, at the price of a looser bound.
     """
     alpha, beta = model.weights_at(prices)
-    target = limits.tolerance / 2
+    # No split can win back the allowance for rounding.
+    target = max(limits.tolerance / 2, 8 * ROUNDING * (1 + beta + np.abs(multipliers) @ model.p))
     bound = CodeBound(model, alpha, beta, tangents_for(model, beta, target / 20))
     cells = _Cells(bound, multipliers, limits.max_cells)
     splits, allowed = [np.empty((0, 3), int)], limits.max_cells

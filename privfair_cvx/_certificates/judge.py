@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from privfair_cvx._core.checks import Array, frozen
+from privfair_cvx._core.duality import ROUNDING
 from privfair_cvx._core.errors import SolverError
 from privfair_cvx._core.feasible import broken_budgets
 from privfair_cvx._core.objective import Model
@@ -51,14 +52,18 @@ def judge(
         words = f"Not proved optimal: another channel may score up to {gap:.2g} more."
     if limited:
         words += (
-            " The bound is valid but loose, as the proof met its limit on cells, time or size."
+            " The bound is valid but loose: the proof met a limit on cells, time or size, or stalled."
             " A higher max_cells or time_limit, or fewer classes, may tighten it."
         )
     ignored = [name for name in ("max_total_variation", "ldp_epsilon") if name in model.budgets]
     if ignored:
         words += f" The bound ignores {' and '.join(ignored)}, so it is valid but may be loose."
+    if 0 < (model.max_unfairness or 0) < 1e-9:
+        words += " So small a budget is hard to price: max_unfairness=0 is exact."
+    if 8 * ROUNDING * (1 + proof.beta) > tolerance / 2:
+        words += " At this beta the allowance for rounding alone nears the tolerance."
     if problem.n_codes is not None and not limited and not ignored:
         words += f" The bound allows any number of codes, not only {problem.n_codes}."
-    if model.floor > tolerance / 10:
+    if model.floor > max(tolerance / 10, 1e-9):
         words += " The bound ignores the floor."
     return replace(certificate, message=words)

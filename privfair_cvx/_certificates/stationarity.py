@@ -24,7 +24,7 @@ class Stationarity:
     prices: dict[str, float]
 
 
-def stationarity(model: Model, channel: Array) -> Stationarity:
+def stationarity(model: Model, channel: Array, *, most_codes: int = 100) -> Stationarity:
     """By the gradient where there is one, and else by the dual of the subproblem."""
     p_u = model.p @ channel
     used = channel[:, p_u > _EMPTY]
@@ -40,7 +40,7 @@ def stationarity(model: Model, channel: Array) -> Stationarity:
     scores = np.maximum(model.label.log_ratio(channel), -30.0)
     method = limits.local_method(model)
     prices: dict[str, float]
-    if limits.refusal(method, model, channel.shape[1]):
+    if channel.shape[1] > most_codes or limits.refusal(method, model, channel.shape[1]):
         # Too large to solve. Dropping the penalties from the subproblem still bounds it.
         multipliers = model.label.spread(scores).max(axis=1)
         best, prices = float(multipliers @ model.p), {}

@@ -12,13 +12,16 @@ REJECTED = 1
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("proof", help="a file from --certificate, or a saved result or frontier")
+    parser.add_argument(
+        "--tolerance", type=float, default=1e-6, metavar="X", help="the gap that counts as optimal"
+    )
     parser.add_argument("--json", action="store_true", help="print the findings as JSON")
 
 
 def run(arguments: argparse.Namespace) -> int:
     from privfair_cvx._verifier.verify import verify
 
-    found = verify(arguments.proof)
+    found = verify(arguments.proof, tolerance=arguments.tolerance)
     if arguments.json:
         print(json.dumps(dataclasses.asdict(found)))
     else:

@@ -57,6 +57,11 @@ def convex_expression(formula: Formula) -> Any:
     return expression
 
 
+def substitute(expression: Any, t: Any) -> Any:
+    """The expression with another variable in place of its own."""
+    return expression.tree_copy({id(expression.variables()[0]): t})
+
+
 def evaluate(node: Any, t: Array) -> Array:
     """A scalar expression's value at every entry of t, without touching its variable."""
     if isinstance(node, cp.Variable):

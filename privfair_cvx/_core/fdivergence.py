@@ -74,10 +74,10 @@ class FDivergence:
     ) -> None:
         if (derivative is None) != (second_derivative is None):
             raise InputError("Give both derivative and second_derivative, or neither.")
-        value = _checked_value(f)
+        value, formula = _checked(f)
         slope = _checked_derivative("derivative", derivative, value)
         curvature = _checked_derivative("second_derivative", second_derivative, slope)
-        self._forms = Forms(CUSTOM, value, slope, curvature, formula=f)
+        self._forms = Forms(CUSTOM, value, slope, curvature, formula=formula)
 
     @classmethod
     def from_ratio(cls, h: Callable[[Any], Any]) -> FDivergence:
@@ -97,7 +97,8 @@ class FDivergence:
         Args:
             g: A convex CVXPY expression with g(1) = 0. `-cp.log` gives I(Y;U).
         """
-        return wrap(Forms(CUSTOM, partial(_swapped, _checked_value(g)), formula=g, swapped=True))
+        value, formula = _checked(g)
+        return wrap(Forms(CUSTOM, partial(_swapped, value), formula=formula, swapped=True))
 
     @property
     def name(self) -> str:
@@ -131,8 +132,10 @@ def _swapped(g: Function, t: Array) -> Array:
     return t * g(1 / t)
 
 
-def _checked_value(formula: Callable[[Any], Any]) -> Function:
-    from privfair_cvx._core.expressions import convex_expression
+def _checked(formula: Callable[[Any], Any]) -> tuple[Function, Callable[[Any], Any]]:
+    """The formula on arrays and on variables. Both hold the expression that was checked, and not
+    the user's function, which might not pickle or might later give something else."""
+    from privfair_cvx._core.expressions import convex_expression, substitute
 
     expression = convex_expression(formula)
     value = partial(_value, expression)
@@ -142,7 +145,7 @@ def _checked_value(formula: Callable[[Any], Any]) -> Function:
             f"f(1) must be 0, so that a constant channel leaks nothing, but {expression} gives "
             f"{at_one:.6g}. Subtract that."
         )
-    return value
+    return value, partial(substitute, expression)
 
 
 def _broadcast(function: Function, t: Array) -> Array:

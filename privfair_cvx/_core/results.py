@@ -116,12 +116,12 @@ class Certificate(Displayed):
         problem: The problem that the bound is for.
         channel: The channel `[y, u]` that was judged.
         objective: Its objective.
-        stationarity_gap: A bound on the gain left with p(s|u) frozen. It is zero at the useless
-            constant channel too, so it never means optimal.
+        stationarity_gap: A bound on the gain left among the codes in use, with p(s|u) frozen. It is
+            zero at the useless constant channel too, so it never means optimal.
         upper_bound: No channel within the budgets, with any number of codes, scores more.
         tolerance: The global gap that counts as closed.
         feasible: Whether the channel meets the budgets.
-        limited: Whether a limit on cells or time left the bound looser than it could be.
+        limited: Whether a limit, or a stalled search, left the bound looser than it could be.
         message: What that comes to, in words.
     """
 

@@ -19,9 +19,15 @@ FORMAT_VERSION = 1
 PathLike = str | os.PathLike[str]
 
 
+def _as_path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"The first argument must be a file's path, not a {type(path).__name__}.")
+    return Path(path)
+
+
 def check_writable(path: PathLike) -> None:
     """Refuse an output path before the work that would fill it."""
-    target = Path(path).resolve()
+    target = _as_path(path).resolve()
     if target.is_dir():
         raise InputError(f"Cannot write {path}: it is a folder. Name a file.")
     if not target.parent.is_dir():
@@ -69,7 +75,7 @@ def write_document(path: PathLike, kind: str, body: dict[str, Any]) -> None:
 def read_bytes(path: PathLike) -> bytes:
     """A file's content, with the system's refusal as one of our errors."""
     try:
-        return Path(path).read_bytes()
+        return _as_path(path).read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 

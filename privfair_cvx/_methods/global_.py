@@ -37,7 +37,7 @@ def solve_globally(
 ) -> tuple[Run, Search]:
     """Find the optimum with no limit on codes, then fit it to the limits that the problem has."""
     limits = Limits.of(model, settings.tolerance, settings.max_cells, settings.time_limit)
-    run, state = Run(start), Search.begin(model)
+    run, state = Run(_narrow(model, start, 64)), Search.begin(model)
     most = n_codes or int(min(1 / (model.floor + 1e-300), sizes.MAX_GLOBAL_CODES))
     try:
         with progress_bar(progress, "global") as run.bar:
@@ -110,7 +110,7 @@ def prove(model: Model, channel: Array, local: Stationarity, limits: Limits) -> 
         return replace(state, limited=False)
     if not searchable or limits.expired:
         return replace(state, limited=True)
-    start = merge_codes(model, _thin(model, channel), max_loss=1e-8, n_codes=16)
+    start = _narrow(model, channel, 16)
     try:
         search(relaxed, Run(start, prices=local.prices), state, limits, Global().max_iterations)
     except SolverError:
@@ -118,9 +118,10 @@ def prove(model: Model, channel: Array, local: Stationarity, limits: Limits) -> 
     return state
 
 
-def _thin(model: Model, channel: Array) -> Array:
-    """Fold the codes of a very wide channel together in turn, since merging is quadratic."""
-    if channel.shape[1] <= sizes.MAX_GLOBAL_CODES:
-        return channel
-    order = np.argsort(model.label.log_ratio(channel)[0])
-    return np.column_stack([channel[:, part].sum(axis=1) for part in np.array_split(order, 64)])
+def _narrow(model: Model, channel: Array, n_codes: int) -> Array:
+    """A start with few codes. The search adds back those that it needs."""
+    n_codes = min(n_codes, sizes.most_codes(model) // 2)
+    if channel.shape[1] > sizes.MAX_GLOBAL_CODES:  # Merging is quadratic, so first fold in turn.
+        parts = np.array_split(np.argsort(model.label.log_ratio(channel)[0]), 64)
+        channel = np.column_stack([channel[:, part].sum(axis=1) for part in parts])
+    return merge_codes(model, channel, n_codes=n_codes) if channel.shape[1] > n_codes else channel

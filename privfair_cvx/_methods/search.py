@@ -42,8 +42,8 @@ def relax(model: Model) -> Model:
 
 def search(model: Model, run: Run, state: Search, limits: Limits, max_rounds: int) -> None:
     """Improve `run.channel`, and the proof, on a relaxed model."""
-    fine = min(1e-9, limits.tolerance / 1000)
-    engine = (_NewtonEngine if model.smooth else _ConicEngine)(model, max(fine, 1e-12))
+    fine = float(np.clip(limits.tolerance / 1000, 1e-12, 1e-9))
+    engine = _NewtonEngine(model, fine) if model.smooth else _ConicEngine(model)
     latest, best, idle = engine.first(run), -np.inf, 0
     for remaining in reversed(range(max_rounds)):
         terms = model.terms(latest.channel)
@@ -55,7 +55,7 @@ def search(model: Model, run: Run, state: Search, limits: Limits, max_rounds: in
             break
         assert latest.multipliers is not None
         room = most_codes(model) - engine.size(latest)
-        last = remaining == 0 or idle >= 8 or room <= 0
+        last = remaining == 0 or idle >= engine.patience or room <= 0
         found = cover(model, latest.multipliers, latest.prices, limits, hurry=not last)
         state.offer(found)
         gap = state.proof.upper_bound - best
@@ -65,7 +65,7 @@ def search(model: Model, run: Run, state: Search, limits: Limits, max_rounds: in
         if last or limits.expired:
             state.limited = True
             break
-        idle = idle + 1 if gap > before - limits.tolerance / 100 else 0
+        idle = idle + 1 if gap > 0.99 * before else 0
         latest = engine.extend(latest, found, room, stuck=idle > 1)
 
 
@@ -74,6 +74,8 @@ class _NewtonEngine:
 
     A new code that is simply mixed in gets dropped again by the climb.
     """
+
+    patience = 8  # Rounds without progress before the search gives up.
 
     def __init__(self, model: Model, tolerance: float) -> None:
         self.model, self.tolerance = model, tolerance
@@ -123,7 +125,9 @@ class _NewtonEngine:
 class _ConicEngine:
     """With no second derivative, keep a pool of decoders and let the convex subproblem choose."""
 
-    def __init__(self, model: Model, tolerance: float) -> None:
+    patience = 4
+
+    def __init__(self, model: Model) -> None:
         self.model = model
         self.pool = np.empty((len(model.label.joint), 0))
 

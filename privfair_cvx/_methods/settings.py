@@ -120,7 +120,7 @@ class Global(Settings):
     """Add missing codes until the global gap closes.
 
     Args:
-        tolerance: The global gap that counts as closed.
+        tolerance: The global gap that counts as closed, from 1e-9 up.
         max_cells: The most cells in a proof. The default is 200,000, or fewer with many symbols.
         time_limit: Seconds after which no new stage of the search begins.
         max_iterations: The most rounds of adding codes.
@@ -131,6 +131,14 @@ class Global(Settings):
     max_cells: int | None = None
     time_limit: float | None = None
     max_iterations: int = 60
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.tolerance < 1e-9:
+            raise InputError(
+                f"tolerance = {self.tolerance:g} is lost in the proof's allowance for rounding. "
+                "Use 1e-9 or more."
+            )
 
 
 METHODS = {settings.name: settings for settings in (ADMM, Joint, Gradient, Newton, Global)}

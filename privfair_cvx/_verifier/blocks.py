@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from privfair_cvx._verifier.formulas import Array, Function, Statement, array, require
+from privfair_cvx._verifier.formulas import ALLOWANCE, Array, Function, Statement, array, require
 
 
 def check_block(problem: Statement, block: dict[str, Any]) -> None:
@@ -40,7 +40,8 @@ def _separable(problem: Statement, saved: dict[str, Any]) -> tuple[float, float]
                 value -= problem.alpha * problem.unfairness_by_code(p_ku)
         return value - problem.beta * leakage if problem.beta else value
 
-    return gain(point).sum(), nu + _maxima(lambda x: gain(x) - nu * x, floor, n_codes).sum()
+    maxima = _maxima(lambda x: gain(x) - nu * x, floor, n_codes)
+    return gain(point).sum(), nu + maxima.sum() + ALLOWANCE * (abs(nu) + abs(linear).sum())
 
 
 def _maxima(h: Function, floor: float, size: int) -> Array:
@@ -77,4 +78,5 @@ def _joint(problem: Statement, saved: dict[str, Any]) -> tuple[float, float]:
     )
     linear = problem.p_sy.T @ scores + floor + ldp + problem.contrasts.T @ gaps
     earned = problem.earnings(linear.T / problem.p - multipliers, saved, slice(None))
-    return primal, constant + earned.max()
+    given = sum(abs(part).sum() for part in (scores, floor, ldp, gaps, multipliers * problem.p))
+    return primal, constant + earned.max() + ALLOWANCE * given

@@ -34,6 +34,7 @@ def bound_by_cells(problem: Statement, proof: dict[str, Any], cells: Array) -> A
     planes = array(proof["planes"], *cells.shape[:2])
     # KL(q_S‖p_S) is convex, so a plane that is above it at the vertices is above it on the cell.
     heights = xlog(cells, problem.p_sy.sum(axis=1)).sum(axis=2)
+    largest = abs(planes).max(axis=1)  # Before the shift, which could cancel and so hide it.
     planes += (heights - np.einsum("cvs,cs->cv", cells, planes)).max(axis=1, keepdims=True)
     step = max(1, 2_000_000 // len(problem.p))
     earned = []
@@ -41,7 +42,7 @@ def bound_by_cells(problem: Statement, proof: dict[str, Any], cells: Array) -> A
         rows = slice(start, start + step)
         scores = planes[rows] @ (problem.p_sy / problem.p) - multipliers
         earned.append(problem.earnings(scores, proof, rows))
-    rounding = ALLOWANCE * (abs(planes).max(axis=1) + abs(multipliers) @ problem.p)
+    rounding = ALLOWANCE * (largest + abs(planes).max(axis=1) + abs(multipliers) @ problem.p)
     return multipliers @ problem.p + problem.budget_value(proof) + np.concatenate(earned) + rounding
 
 

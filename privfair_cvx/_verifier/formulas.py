@@ -43,6 +43,7 @@ def built_in(name: str) -> tuple[Function, Function]:
     family, _, number = name.partition(":")
     a, inf = float(number or "nan"), np.inf
     require(family != "hockey_stick" or a >= 1, "the hockey stick's γ is below 1")
+    require(family != "power" or min(abs(a), abs(a - 1)) >= 1e-3, "the order is too near 0 or 1")
     table: dict[str, tuple[Function, Function]] = {
         "kl": (lambda t: xlog(t, t**0), lambda x: np.exp(x) / np.e),
         "reverse_kl": (lambda t: np.log(1 / t), lambda x: np.log(-1 / x) - 1),
@@ -79,7 +80,7 @@ def conjugate_from_tangents(f: Function, points: Any) -> Function:
     its height at the middle. A line under f bounds f* at its slope, and f* is convex and rising.
     """
     left, right = array(points, len(points), 2).T
-    require((left > 0) & (left < right), "the tangent points are out of order")
+    require((left > 1e-30) & (left < right), "the tangent points are out of range or order")
     at_left, at_right = f(left), f(right)
     noise = 5e-16 * (2 + abs(at_left) + abs(at_right))
     sag = (at_left + at_right) / 2 - f((left + right) / 2)
@@ -87,8 +88,18 @@ def conjugate_from_tangents(f: Function, points: Any) -> Function:
     tilt = noise / (right - left)
     slopes = (at_right - at_left) / (right - left) - tilt
     offsets = slopes * left - at_left + 2 * (sag.clip(0) + noise + tilt * right)
-    order = np.argsort(slopes)
-    return lambda x: np.interp(x, slopes[order], offsets[order], right=np.inf)
+    require(np.isfinite([slopes, offsets]), "f is not finite at a tangent point")
+    slopes, first = np.unique(slopes, return_index=True)
+    offsets = offsets[first] + ALLOWANCE * abs(offsets[first])
+
+    def conjugate(x: Array) -> Array:
+        # Two weights, since the usual "left + slope × distance" can cancel to anything.
+        high = np.searchsorted(slopes, x).clip(1, len(slopes) - 1)
+        inside, a, b = x.clip(slopes[0]), slopes[high - 1], slopes[high]
+        mixed = (b - inside) / (b - a) * offsets[high - 1] + (inside - a) / (b - a) * offsets[high]
+        return np.where(x <= slopes[-1], mixed, np.inf)
+
+    return conjugate
 
 
 class Statement:

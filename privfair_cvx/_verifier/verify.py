@@ -15,14 +15,17 @@ from privfair_cvx._verifier import bound
 from privfair_cvx._verifier.blocks import check_block
 from privfair_cvx._verifier.formulas import Function, Rejected, Statement, array, require
 
+_NAMES = ("classes", "groups", "symbols")  # A user's own words, which may be "NaN".
+
 
 @dataclass
 class Verification:
     """What `verify` found. It is true when every check passed.
 
     Attributes:
-        ok: Whether every claim in the file holds. A file may honestly claim little: see `optimal`.
-        optimal: Whether it proves its channel, or all of a frontier's, globally optimal.
+        ok: Whether every check passed. A file may honestly claim little: see `optimal`.
+        optimal: Whether it proves its channel, or all of a frontier's, optimal within the
+            caller's tolerance.
         global_gap: The largest proved gap, or `None` without a global bound.
         passed: The names of the checks that passed.
         failed: The name of the check that failed, if one did.
@@ -51,16 +54,19 @@ class Verification:
             self.passed.append(name)
 
 
-def verify(path: PathLike, *, f: Function | None = None) -> Verification:
+def verify(path: PathLike, *, f: Function | None = None, tolerance: float = 1e-6) -> Verification:
     """Recheck a saved result, certificate or frontier by arithmetic alone, with no solver.
 
     Args:
         path: A file from `save` or from `--certificate`.
         f: A user's own f as a NumPy function, if the problem has one. It is trusted to be convex.
+            An `FDivergence` serves too, but its values come from CVXPY.
+        tolerance: The global gap that counts as optimal, whatever the file says.
 
     Raises:
         InputError: If the file cannot be read, or is of a kind that holds no claims.
     """
+    _check_arguments(f, tolerance)
     document, found = read_document(path), Verification()
     if document.get("kind") == "model":
         raise InputError(f"{path} is a model, and holds no proof. Fit with --certificate for one.")
@@ -78,34 +84,49 @@ def verify(path: PathLike, *, f: Function | None = None) -> Verification:
                         "function, as in verify(path, f=lambda t: (t - 1) ** 2)."
                     )
                     return found
-            outcomes = []
+            gaps = []
             for where, problem, claim in claims:  # noqa: B007 (the handler reads `where`)
-                outcomes.append(_verify_one(problem, claim, f, found))
+                gaps.append(_verify_one(problem, claim, f, found))
     except (Rejected, LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         reason = error if isinstance(error, Rejected) else f"a field is malformed ({error!r})"
         found.message = f"Rejected by the check '{found.failed}'{where}: {reason}."
         return found
 
-    gaps = [gap for gap, _ in outcomes if gap is not None]
-    found.ok, found.optimal = True, all(closed for _, closed in outcomes)
-    found.message = "Verified, but there is no global bound to check, so optimality is not proved."
-    if len(gaps) == len(outcomes):
-        found.global_gap = max(gaps)
-        found.message = f"Verified: no channel scores more than {max(*gaps, 0):.2e} above "
-        found.message += "this one." if len(gaps) == 1 else "any point's."
-        found.message += "" if found.optimal else " That does not prove it optimal."
+    found.ok = True
+    found.message = "Verified, but a channel has no global bound, so optimality is not proved."
+    if None not in gaps:
+        found.global_gap = max(gap for gap in gaps if gap is not None)
+        unsolved = len(document.get("points", claims)) - len(claims)
+        found.optimal = found.global_gap <= tolerance and not unsolved
+        found.message = (
+            f"Verified: no channel scores more than {max(found.global_gap, 0):.2e} above "
+            + ("any solved point's." if document["kind"] == "frontier" else "this one.")
+            + (" That does not prove it optimal." if found.global_gap > tolerance else "")
+            + (f" Points with no result: {unsolved}." if unsolved else "")
+        )
     return found
+
+
+def _check_arguments(f: Function | None, tolerance: float) -> None:
+    if not isinstance(tolerance, int | float) or not 0 < tolerance < np.inf:
+        raise InputError(f"tolerance must be a finite number above zero, not {tolerance!r}.")
+    try:
+        if f is not None:
+            array(f(np.array([0.5, 1.0, 2.0])), 3)
+    except Exception as error:
+        raise InputError(
+            "f must take and return a NumPy array, as `lambda t: t * np.log(t)` does."
+        ) from error
 
 
 def _require_no_nan(value: Any, where: str) -> None:
     if isinstance(value, dict):
         for key, item in value.items():
-            if key not in ("classes", "groups", "symbols") or "nan" not in item:
-                _require_no_nan(item, key)
+            _require_no_nan(item, key)
     elif isinstance(value, list):
         for item in value:
             _require_no_nan(item, where)
-    elif value != value or value in ("nan", "NaN"):
+    elif value != value or (value in ("nan", "NaN") and where not in _NAMES):
         raise Rejected(f"{where} holds a NaN")
 
 
@@ -124,8 +145,8 @@ def _claims(document: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any], dic
 
 def _verify_one(
     saved: dict[str, Any], claim: dict[str, Any], f: Function | None, found: Verification
-) -> tuple[float | None, bool]:
-    """Check one channel. Return its proved global gap, and whether that is closed."""
+) -> float | None:
+    """Check one channel, and return its proved global gap."""
     proof, gap, closed = claim["certificate"], None, False
     with found._check("source"):
         problem = Statement(saved, f)
@@ -150,14 +171,15 @@ def _verify_one(
     with found._check("verdict"):
         if gap is not None:
             stated = float(proof["global_gap"])
+            require(gap >= -1e-9, "the channel itself scores above the bound")
             require(np.isclose(stated, gap, rtol=1e-9, atol=1e-9), f"the global gap is {gap:.3g}")
             closed = gap <= float(proof["tolerance"])
-        says_optimal = proof is not None and proof["message"].startswith("Globally optimal")
+        says_optimal = any("Globally optimal" in h.get("message", "") for h in (claim, proof or {}))
         require(
             closed or not (says_optimal or claim.get("status") == "optimal"),
             "it claims to be optimal, with no closed global gap",
         )
-    return gap, closed
+    return gap
 
 
 def _verify_bound(problem: Statement, proof: dict[str, Any], found: Verification) -> float:

@@ -52,6 +52,8 @@ def test_a_users_own_f_is_asked_for_only_when_it_is_needed(tmp_path):
     assert pf.load(path).leakage == result.leakage
     with pytest.raises(pf.InputError, match=r"load\(path, privacy="):
         pf.load(path).problem.evaluate(result.channel)
+    with pytest.raises(pf.InputError, match="not the divergence"):
+        pf.load(path, privacy=pf.FDivergence(lambda t: cp.abs(t - 1)))
     assert pf.load(path, privacy=own).problem.evaluate(result.channel).leakage == result.leakage
 
 

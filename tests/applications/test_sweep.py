@@ -53,6 +53,12 @@ def test_the_beta_past_which_nothing_is_released(source, critical):
     assert front.critical_beta() == pytest.approx(critical, abs=0.002)
 
 
+def test_the_critical_beta_follows_a_swept_budget():
+    swept = pf.frontier(replace(PROBLEM, beta=0.01), max_unfairness=[0]).critical_beta()
+    assert swept == pf.frontier(replace(PROBLEM, max_unfairness=0), beta=0.01).critical_beta()
+    assert swept < pf.frontier(PROBLEM, beta=0.01).critical_beta() - 0.002
+
+
 def test_a_local_method_is_certified_unless_that_is_switched_off():
     options = {"beta": [0.02], "method": "newton"}
     assert pf.frontier(PROBLEM, **options)[0].result.status == "optimal"

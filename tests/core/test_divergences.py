@@ -128,6 +128,14 @@ def test_derivatives_open_newton_to_a_users_own_f():
     assert result.objective == pytest.approx(0.1801903815, abs=1e-6)
 
 
+def test_a_users_own_f_pickles_and_keeps_the_value_that_was_checked():
+    order = [2]
+    own = pf.FDivergence(lambda t: cp.power(t, order[0]) - 1)
+    order[0] = 3
+    expected, conic = leakage_both_ways(pickle.loads(pickle.dumps(own)), pf.divergence("chi2"))
+    assert conic == pytest.approx(expected, abs=1e-7)
+
+
 def test_built_ins_pickle():
     assert pickle.loads(pickle.dumps(pf.divergence("power", 1.5))) == pf.divergence("power:1.5")
 

@@ -86,6 +86,11 @@ def test_a_high_floor_is_met_with_the_codes_that_pay():
     assert result.objective > 0.01
 
 
+def test_a_very_wide_start_is_narrowed():
+    problem = pf.Problem(random_source(2, 2, 400), alpha=1, beta=0.05)
+    assert problem.solve(start=np.eye(400)).status == "optimal"
+
+
 def test_auto_falls_back_to_a_local_method_for_many_classes():
     result = pf.Problem(random_source(7, 2, 12), n_codes=4, beta=0.05).solve()
     assert (result.method, result.status, result.certificate) == ("newton", "converged", None)

@@ -114,6 +114,48 @@ def test_a_forgery_is_rejected_by_name(folder, proof, forge, failed):
     assert f"'{failed}'" in found.message
 
 
+@pytest.mark.parametrize("own", [False, True])
+def test_huge_numbers_cannot_cancel_into_a_false_bound(folder, own):
+    f = {"beta": 0.05, "privacy": pf.FDivergence(lambda t: cp.square(t - 1))} if own else {}
+    document = json.loads(saved(folder, slides(**f).certify(np.full((9, 2), 0.5), max_cells=1)))
+    document["certificate"].update(
+        argument="cells",
+        splits=[],
+        planes=[[0 if own else 1e20] * 3],
+        sigma=[[0, 0]],
+        multipliers=[0] * 9,
+        nu=[0 if own else -1 / 7],
+        alpha=1,
+        beta=document["problem"]["beta"],
+        tangent_points=[[1e40, np.nextafter(1e40, np.inf)], [100, 101]],
+        upper_bound=1e-9,
+        global_gap=1e-9,
+    )
+    assert check(folder, document, f=lambda t: (t - 1) ** 2).failed == "bound"
+
+
+def test_the_caller_and_not_the_file_says_what_is_optimal(folder, with_blocks):
+    document = json.loads(with_blocks)
+    document["certificate"]["tolerance"] = 1
+    assert not check(folder, document).optimal
+    assert check(folder, document, tolerance=1).optimal
+
+
+def test_a_frontier_with_a_missing_point_is_not_optimal(folder):
+    document = json.loads(saved(folder, pf.frontier(pf.Problem(binary_symmetric()), beta=[0.1, 1])))
+    document["points"][1]["result"] = None
+    found = check(folder, document)
+    assert (found.ok, found.optimal) == (True, False)
+
+
+def test_honest_oddities_pass(folder):
+    source = pf.Source.from_samples(y=["NaN", "b"], s=["nan", "x"], z=[0, 0])
+    assert check(folder, saved(folder, pf.Problem(source, beta=0.1).solve())).optimal
+    result = slides().solve()
+    weaker = slides().certify(result.channel, max_cells=2)
+    assert check(folder, saved(folder, result, certificate=weaker)).ok
+
+
 def first_numbers(value):
     """One place for a number under every key."""
     keys = value if isinstance(value, dict) else range(min(len(value), 1))
@@ -181,6 +223,8 @@ def test_a_users_own_f_must_be_passed(folder):
     text = saved(folder, pf.Problem(binary_symmetric(), beta=0.05, privacy=own).solve())
     assert check(folder, text, f=lambda t: t**3 - 1).optimal
     assert check(folder, text, f=lambda t: t**2 - 1).failed == "terms"
+    with pytest.raises(pf.InputError, match="NumPy array"):
+        check(folder, text, f=lambda t: cp.power(t, 3) - 1)
     found = check(folder, text)
     assert not found.ok
     assert found.message.startswith("Cannot verify")
