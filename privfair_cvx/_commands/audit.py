@@ -6,6 +6,8 @@ import argparse
 import dataclasses
 import json
 
+from privfair_cvx._commands.problem_options import check_paths
+from privfair_cvx._commands.report_option import add_report_argument, check_report
 from privfair_cvx._commands.table_options import (
     add_reading_arguments,
     add_role_arguments,
@@ -24,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's flags."""
     parser.add_argument("model", help="a model file from `privfair fit`")
     parser.add_argument("data", help="the held-out table")
+    add_report_argument(parser)
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
     group = add_role_arguments(parser, required=False)
     group.description = "The label and the sensitive columns default to those of the model."
@@ -32,6 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Stream the table through the audit, and print it."""
+    check_paths(inputs=[arguments.model, arguments.data], outputs=[arguments.report])
+    check_report(arguments)
+
     from privfair_cvx._applications.audit import audit_model
     from privfair_cvx._applications.encoder import fitted_model
 
@@ -58,6 +64,10 @@ def run(arguments: argparse.Namespace) -> int:
         privacy=encoder.privacy,
         fairness=encoder.fairness,
     )
+    if arguments.report is not None:
+        from privfair_cvx._applications.report.audit import write_report
+
+        write_report(arguments.report, audit, model, table=arguments.data)
     figures = dataclasses.asdict(audit)
     if audit.leakage == float("inf"):
         figures["leakage"] = None

@@ -11,6 +11,7 @@ from privfair_cvx._commands.problem_options import (
     check_paths,
     problem_settings,
 )
+from privfair_cvx._commands.report_option import add_report_argument, check_report
 from privfair_cvx._commands.table_options import (
     add_table_arguments,
     quantising_flags,
@@ -31,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--certificate", metavar="FILE", help="also write the proof, which holds training counts"
     )
+    add_report_argument(parser)
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
     add_table_arguments(parser)
     add_problem_arguments(parser)
@@ -39,7 +41,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Fit, save, and print what was found."""
-    check_paths(inputs=[arguments.data], outputs=[arguments.output, arguments.certificate])
+    outputs = [arguments.output, arguments.certificate, arguments.report]
+    check_paths(inputs=[arguments.data], outputs=outputs)
+    check_report(arguments)
     batches, names = training_table(arguments.data, arguments)
 
     from privfair_cvx._applications.encoder import PrivFairEncoder, install_model
@@ -55,6 +59,10 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.certificate:
         save(arguments.certificate, result, certificate=encoder.certificate_)
     save(arguments.output, encoder)
+    if arguments.report is not None:
+        from privfair_cvx._applications.report.fit import write_report
+
+        write_report(arguments.report, encoder, table=arguments.data, n_rows=table.n_rows)
 
     certificate = encoder.certificate_ if arguments.certificate else result.certificate
     gap = None if certificate is None else certificate.global_gap

@@ -13,6 +13,7 @@ from privfair_cvx._commands.problem_options import (
     check_paths,
     problem_settings,
 )
+from privfair_cvx._commands.report_option import add_report_argument, check_report
 from privfair_cvx._commands.table_options import add_table_arguments, source_from_table, split
 from privfair_cvx._core.errors import InputError
 
@@ -35,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", metavar="FILE", help="save the figures (.csv) or everything (.json)"
     )
-    parser.add_argument("--report", metavar="FILE", help="also write a page of HTML for a reviewer")
+    add_report_argument(parser)
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
     parser.add_argument(
         "--critical-beta", action="store_true", help="find the beta past which nothing is released"
@@ -65,10 +66,7 @@ def _problem(
 def run(arguments: argparse.Namespace) -> int:
     outputs = [arguments.output, arguments.checkpoint, arguments.report]
     check_paths(inputs=[arguments.input], outputs=outputs)
-    if arguments.report is not None:
-        from privfair_cvx._applications.report.page import require_matplotlib
-
-        require_matplotlib()
+    check_report(arguments)
     given = problem_settings(arguments)
     swept = {name: given.pop(name) for name in LEVERS if name in given}
     if not swept:

@@ -9,7 +9,6 @@ from html import escape
 from typing import Any
 
 from privfair_cvx import __version__
-from privfair_cvx._core.errors import optional_import
 from privfair_cvx._core.storage import PathLike, write_text
 
 MAX_ROWS = 200
@@ -35,11 +34,6 @@ footer { margin-top: 3rem }
 # Text stays text, which the browser can search and draw in any script, and ids repeat run to run.
 _SVG = {"svg.fonttype": "none", "svg.hashsalt": "privfair", "svg.image_inline": True}
 _NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-
-
-def require_matplotlib() -> None:
-    """Refuse a report before the work that it would describe."""
-    optional_import("matplotlib.figure", "plot", "--report")
 
 
 class Page:
