@@ -87,7 +87,7 @@ class Problem(Specification):
 
         if not isinstance(settings, Global):
             entries = width * max(len(model.p), 100 * len(model.label.joint) ** 2)
-            few = method == "auto" and entries <= (500_000 if model.smooth else 5_000)
+            few = method == "auto" and entries <= (500_000 if settings.name == "newton" else 20_000)
             starts = [] if first is None else [_widen(model, first, width)]
             count = restarts or (_AUTO_RESTARTS if few else 1)
             starts += [random_channel(model, width, rng) for _ in range(count - len(starts))]

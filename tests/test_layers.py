@@ -20,7 +20,10 @@ HEIGHT = {part: height for height, parts in enumerate(LAYERS) for part in parts}
 def imports():
     for path in ROOT.rglob("*.py"):
         part = path.relative_to(ROOT).parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        tree = ast.parse(path.read_text(encoding="utf-8"))
+        # A result names its problem's type, which is no dependency at run time.
+        tree.body = [n for n in tree.body if not ast.unparse(n).startswith("if TYPE_CHECKING")]
+        for node in ast.walk(tree):
             if isinstance(node, ast.ImportFrom):
                 assert not node.level, f"{path} has a relative import"
                 names = [f"{node.module}.{alias.name}" for alias in node.names]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -22,7 +22,6 @@ from privfair_cvx._tables.values import Column, find_name
 
 if TYPE_CHECKING:
     from privfair_cvx._core.results import Certificate, Result
-    from privfair_cvx._problem import Problem
 
 _OUTPUTS = ("one_hot", "integer")
 _CERTIFY_SECONDS = 30.0
@@ -48,8 +47,10 @@ class PrivFairEncoder(TransformerMixin, BaseEstimator):
         beta: The weight on leakage. 0.005 if no budget limits leakage.
         privacy: The name of the leakage's divergence, or an `FDivergence`.
         fairness: "demographic_parity" or "equalized_odds".
-        max_leakage, max_unfairness, max_total_variation: Budgets. They hold on the quantised
+        max_leakage: A budget in place of `beta`. Like the next two, it holds on the quantised
             training rows; `audit` measures other rows.
+        max_unfairness: A budget in place of `alpha`.
+        max_total_variation: A cap on the distance between any two groups' codes.
         ldp_epsilon: Local differential privacy of one release. It holds for any two rows.
         method: The name of a method of `Problem.solve`, or its settings.
         quantiser: "cells" for exact combinations, "scores" for clusters of cross-fitted
@@ -221,7 +222,7 @@ class PrivFairEncoder(TransformerMixin, BaseEstimator):
         """
         fitted_model(self)
         if self._certificate is None and self.result_ is not None:
-            problem, channel = cast("Problem", self.result_.problem), self.result_.channel
+            problem, channel = self.result_.problem, self.result_.channel
             self._certificate = problem.certify(channel, time_limit=_CERTIFY_SECONDS)
         return self._certificate
 

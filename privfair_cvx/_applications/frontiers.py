@@ -60,7 +60,9 @@ class Point:
 
 @dataclass(frozen=True, eq=False)
 class Frontier:
-    """What `frontier` returns: a sequence of points, with the last swept setting varying fastest.
+    """What `frontier` returns: a sequence of points.
+
+    They run through the grid in the order of `frontier`'s signature, so `alpha` varies slowest.
 
     Attributes:
         problem: The problem that the settings were applied to.
@@ -91,7 +93,11 @@ class Frontier:
         return self.to_frame().drop(columns="error").to_string()
 
     def _repr_html_(self) -> str:
-        return self.to_frame().dropna(axis=1, how="all").to_html(max_rows=60)
+        return (
+            self.to_frame()
+            .dropna(axis=1, how="all")
+            .to_html(max_rows=60, float_format="{:.4g}".format)
+        )
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each point: its settings, terms in nats, global gap and status."""
@@ -118,7 +124,7 @@ class Frontier:
         return pd.DataFrame(rows)
 
     def pareto(self) -> Frontier:
-        """The points that no other beats at once on utility, leakage, unfairness and any swept cap."""
+        """The points that no other beats on all three terms, and any swept cap, at once."""
         model, swept = Model.of(self.problem), self._swept
         caps = [name for name in ("max_total_variation", "ldp_epsilon") if name in swept]
         solved = [(point, point.result) for point in self.points if point.result]

@@ -64,6 +64,9 @@ def _interior_point(
     z = t * (0.1 * np.abs(c - nu[:, None]) @ p + 1e-3)[:, None]
     sigma = np.zeros((len(c), n_pairs))
     centring = np.full(len(c), 0.1)
+    # Where f is very steep near zero, Newton's method is slow to climb back from an overshoot.
+    steep = beta and model.f.value(np.array([0.01]))[0] > 1e3
+    reach = 0.4 if steep else 0.98
 
     for _ in range(100):
         if not len(cells):
@@ -106,7 +109,7 @@ def _interior_point(
         bracket.offer(cells, upper, sigma, proved_nu)
 
         dual_step = centre / z - 1 - step
-        primal = np.minimum(1, 0.98 / np.maximum(-step.min(axis=1), 1e-9))[:, None]
+        primal = np.minimum(1, reach / np.maximum(-step.min(axis=1), 1e-9))[:, None]
         dual = np.minimum(1, 0.98 / np.maximum(-dual_step.min(axis=1), 1e-9))[:, None]
         t, z = t * (1 + primal * step), z * (1 + dual * dual_step)
         t /= (t @ p)[:, None]

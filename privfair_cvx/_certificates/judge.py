@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from decimal import ROUND_CEILING, Context
+from typing import TYPE_CHECKING
 
 from privfair_cvx._core.checks import Array, frozen
 from privfair_cvx._core.duality import ROUNDING
@@ -10,11 +12,18 @@ from privfair_cvx._core.errors import SolverError
 from privfair_cvx._core.feasible import broken_budgets
 from privfair_cvx._core.objective import Model
 from privfair_cvx._core.results import Certificate, Proof
-from privfair_cvx._core.specification import Specification
+
+if TYPE_CHECKING:
+    from privfair_cvx._problem import Problem
+
+
+def _rounded_up(gap: float) -> str:
+    """Two digits, never below the gap that was proved."""
+    return f"{float(Context(2, ROUND_CEILING).create_decimal(max(gap, 0.0))):.2g}"
 
 
 def judge(
-    problem: Specification,
+    problem: Problem,
     model: Model,
     channel: Array,
     stationarity_gap: float,
@@ -44,15 +53,15 @@ def judge(
             "is wrong. If f is your own, check that it is convex. Otherwise please report this."
         )
     if certificate.optimal:
-        words = f"Globally optimal: no channel scores more than {max(gap, 0):.1e} above this one."
+        words = f"Globally optimal: no channel scores more than {_rounded_up(gap)} above this one."
         return replace(certificate, limited=False, message=words)
     if broken:
         words = f"Not certified: the channel breaks {' and '.join(broken)}."
     else:
-        words = f"Not proved optimal: another channel may score up to {gap:.2g} more."
+        words = f"Not proved optimal: another channel may score up to {_rounded_up(gap)} more."
     if limited:
         words += (
-            " The bound is valid but loose: the proof met a limit on cells, time or size, or stalled."
+            " The bound is valid but loose: the search met a limit or stalled."
             " A higher max_cells or time_limit, or fewer classes, may tighten it."
         )
     ignored = [name for name in ("max_total_variation", "ldp_epsilon") if name in model.budgets]

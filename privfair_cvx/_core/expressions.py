@@ -43,10 +43,11 @@ def convex_expression(formula: Formula) -> Any:
     """The formula at a non-negative variable, if the DCP rules prove it convex."""
     expression = build(formula, cp.Variable(nonneg=True, name="t"))
     if not expression.is_convex():
+        shown = str(expression).replace("PowerApprox", "power").replace("+ -", "- ")
         if expression.is_concave():
-            raise InputError(f"f(t) = {expression} is concave, and f must be convex. Negate it?")
+            raise InputError(f"f(t) = {shown} is concave, and f must be convex. Negate it?")
         raise InputError(
-            f"The DCP rules cannot prove f(t) = {expression} convex. Write it with atoms of known "
+            f"The DCP rules cannot prove f(t) = {shown} convex. Write it with atoms of known "
             "curvature: t·log(t) is -cp.entr(t), and (t-1)²/t is t - 2 + cp.inv_pos(t)."
         )
     for condition in expression.domain:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,7 +13,9 @@ from privfair_cvx._core.checks import Array
 from privfair_cvx._core.divergences import as_divergence
 from privfair_cvx._core.errors import unknown
 from privfair_cvx._core.objective import Terms
-from privfair_cvx._core.specification import Specification
+
+if TYPE_CHECKING:
+    from privfair_cvx._problem import Problem
 
 UNITS = {"nats": 1.0, "bits": 1 / math.log(2)}
 # The other divergences hold no logarithm, so they have no unit.
@@ -125,7 +127,7 @@ class Certificate(Displayed):
         message: What that comes to, in words.
     """
 
-    problem: Specification = field(repr=False)
+    problem: Problem = field(repr=False)
     channel: Array = field(repr=False)
     objective: float
     stationarity_gap: float
@@ -180,12 +182,13 @@ class Result(Displayed):
         message: The status in words, and what to try next.
         prices: For each budget, the objective gained per unit by which it is relaxed.
         history: The terms at the start and after each outer step, each with `.objective`.
+            `global` records the rounds that improved its answer.
         blocks: The certificates of the last block solves, each with `.gap`.
         fallbacks: Each way in which a conic solver failed and was replaced, with a count.
         certificate: The global certificate, if the method made one.
     """
 
-    problem: Specification = field(repr=False)
+    problem: Problem = field(repr=False)
     channel: Array = field(repr=False)
     objective: float
     utility: float

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from decimal import ROUND_CEILING, Context
 from typing import Any
 
 import numpy as np
@@ -98,8 +99,9 @@ def verify(path: PathLike, *, f: Function | None = None, tolerance: float = 1e-6
         found.global_gap = max(gap for gap in gaps if gap is not None)
         unsolved = len(document.get("points", claims)) - len(claims)
         found.optimal = found.global_gap <= tolerance and not unsolved
+        shown = Context(3, ROUND_CEILING).create_decimal(max(found.global_gap, 0.0))
         found.message = (
-            f"Verified: no channel scores more than {max(found.global_gap, 0):.2e} above "
+            f"Verified: no channel scores more than {float(shown):.3g} above "
             + ("any solved point's." if document["kind"] == "frontier" else "this one.")
             + (" That does not prove it optimal." if found.global_gap > tolerance else "")
             + (f" Points with no result: {unsolved}." if unsolved else "")
