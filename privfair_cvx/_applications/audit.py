@@ -5,6 +5,7 @@ Every figure is an exact expectation over the channel's draws, so an audit invol
 
 from __future__ import annotations
 
+import html
 import math
 import warnings
 from collections.abc import Iterable
@@ -47,8 +48,9 @@ class Audit:
 
     Attributes:
         accuracy: Of `decode`. `baseline_accuracy` is that of always guessing the largest class.
-        utility, leakage, unfairness: The three terms on these rows, in nats, under the metrics
-            named by `privacy` and `fairness`.
+        utility: I(S;U) on these rows, in nats.
+        leakage: Likewise, under the divergence named by `privacy`.
+        unfairness: Likewise, under the notion named by `fairness`.
         parity_difference: The largest gap between two groups in how often `decode` gives a class.
         equalized_odds_difference: The same among rows of one true class.
         total_variation: The largest distance between two groups' codes. No classifier built on
@@ -86,6 +88,9 @@ class Audit:
         columns = ["n_rows", "share", "accuracy", *(f"predicted {name}" for name in self.classes)]
         index = pd.Index([group.name for group in self.groups], name="group")
         return pd.DataFrame(rows, index=index, columns=columns)
+
+    def _repr_html_(self) -> str:
+        return f'<pre class="tex2jax_ignore mathjax_ignore">{html.escape(str(self))}</pre>'
 
     def __str__(self) -> str:
         figures = [

@@ -112,7 +112,7 @@ def train(
             PrivFairWarning,
             stacklevel=3,
         )
-    problem = Problem(Source(table.joint), **arguments)
+    problem = Problem(table.source, **arguments)
     start = _class_start(table.joint, arguments) if method == "auto" else None
     restarts = None if start is None else 1
     result = problem.solve(method, seed=int(settings.seed), start=start, restarts=restarts)

@@ -136,7 +136,6 @@ def training_table(path: str, arguments: argparse.Namespace) -> tuple[Batches, N
 
 def source_from_table(path: str, arguments: argparse.Namespace) -> Source:
     """The source that `fit` would solve for. It follows --fairness and --seed, if there are any."""
-    from privfair_cvx._core.source import Source
     from privfair_cvx._tables.quantising import Quantising, quantise
 
     settings = Quantising(
@@ -145,7 +144,7 @@ def source_from_table(path: str, arguments: argparse.Namespace) -> Source:
         seed=getattr(arguments, "seed", None) or 0,
     )
     batches, _ = training_table(path, arguments)
-    return Source(quantise(batches, settings).joint)
+    return quantise(batches, settings).source
 
 
 def load_encoder(path: str) -> PrivFairEncoder:

@@ -17,34 +17,40 @@ MAX_CODES = 256
 
 
 def applies(model: Model, n_codes: int) -> bool:
-    plain = model.f.name == "kl" and model.alpha == 0 and model.beta > 1e-4 and not model.budgets
+    plain = model.f.name == "kl" and model.alpha == 0 and model.beta >= 1e-3 and not model.budgets
     return plain and 16 < n_codes <= 4 * MAX_CODES and model.floor < 1e-8
 
 
 def settle(model: Model, channel: Array) -> Array:
     """A nearly stationary channel, with its empty and duplicate codes gone."""
-    for cycles in (10, 15, 15, 15):
+    for cycles, loss in ((8, 1e-4), (20, 3e-5)):  # Each stage may lose that much by merging.
         channel = channel[:, model.p @ channel > 1e-7]
         log_p_su = np.log(model.label.joint @ channel + 1e-300)
         for _ in range(cycles):
             log_p_su = _extrapolate(model, log_p_su)
             log_p_su = log_p_su[:, log_p_su.max(axis=0) > -16]
-        channel = merge_codes(model, _step(model, log_p_su)[2].T, max_loss=1e-5)
+        channel = _step(model, log_p_su)[2].T.astype(float)
+        channel = merge_codes(model, channel, max_loss=loss)
     return lift(channel, model.floor)
 
 
 def _step(model: Model, log_p_su: Array) -> tuple[Array, float, Array]:
     """The next log p(s,u), a value that every step raises, and the channel as [u, y]."""
-    log_p_u = np.logaddexp.reduce(log_p_su, axis=0)
-    logits = ((log_p_su - log_p_u) / model.beta).T @ model.label.given_y
-    logits += (log_p_u - np.logaddexp.reduce(log_p_u))[:, None]
+    log_p_su = np.maximum(log_p_su - log_p_su.max(), -200.0)
+    p_u = np.exp(log_p_su).sum(axis=0)
+    # p(s|y) sums to 1, so log p(u) can ride along. Single precision is faster, and
+    # Newton's method supplies the last digits.
+    scores = (log_p_su - np.log(p_u)) / model.beta + np.log(p_u / p_u.sum())
+    logits = scores.T.astype(np.float32) @ model.label.given_y.astype(np.float32)
     top = logits.max(axis=0)
     logits -= top
-    weights = np.exp(np.maximum(logits, -60.0, out=logits), out=logits)
+    weights = np.exp(logits, out=logits)
+    weights += 1e-18  # Keeps underflow, which is slow, out of the product below.
     totals = weights.sum(axis=0)
-    weights /= totals
+    weights *= 1 / totals
     value = float(model.p @ (top + np.log(totals)))
-    return np.log(model.label.joint @ weights.T), value, weights
+    p_su = model.label.joint.astype(np.float32) @ weights.T
+    return np.log(p_su.astype(float) + 1e-300), value, weights
 
 
 def _extrapolate(model: Model, start: Array) -> Array:
@@ -57,7 +63,7 @@ def _extrapolate(model: Model, start: Array) -> Array:
     length = min(length, 50.0)
     while length > 1.5:
         landed, reached, _ = _step(model, start + 2 * length * velocity + length**2 * bend)
-        if reached >= value:
+        if reached >= value - 1e-6:
             return landed
         length /= 3
     return second

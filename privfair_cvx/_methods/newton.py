@@ -19,14 +19,27 @@ def climb(model: Model, settings: Newton, run: Run) -> None:
         run.status, run.prices = "converged", dict.fromkeys(model.budgets, 0.0)
         return
     if bottleneck.applies(model, n_codes):
-        climber = Climber(model, bottleneck.settle(model, run.channel), gap=1e-9)
-        climber.damping = 1e-3
-    else:
-        climber = enter(model, run, settings.max_iterations)
+        _climb_bottleneck(model, settings, run)
+        return
+    climber = enter(model, run, settings.max_iterations)
     left = settings.max_iterations - (len(run.history) - 1)
     climber.run(run, tolerance=settings.tolerance, max_iterations=left)
-    if spare := n_codes - run.channel.shape[1]:
-        run.channel = lift(np.pad(run.channel, ((0, 0), (0, spare))), model.floor)
+
+
+def _climb_bottleneck(model: Model, settings: Newton, run: Run) -> None:
+    """Finish what Blahut-Arimoto began, in short bursts, dropping the codes that die in each."""
+    n_codes = run.channel.shape[1]
+    channel, climber = bottleneck.settle(model, run.channel), None
+    while run.status != "converged" and (left := settings.max_iterations + 1 - len(run.history)):
+        alive, before = model.p @ channel > 1e-5, len(run.history)
+        if climber is None or not alive.all():
+            climber = Climber(model, lift(channel[:, alive], model.floor), gap=1e-9)
+            climber.damping = 1e-3
+        climber.run(run, tolerance=settings.tolerance, max_iterations=min(left, 3))
+        channel = run.channel
+        if len(run.history) == before:
+            break
+    run.channel = lift(np.pad(channel, ((0, 0), (0, n_codes - channel.shape[1]))), model.floor)
 
 
 def enter(model: Model, run: Run, max_iterations: int) -> Climber:

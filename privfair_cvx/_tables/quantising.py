@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from privfair_cvx._core.errors import InputError, PrivFairWarning, unknown
+from privfair_cvx._core.source import Source, name_axes
 from privfair_cvx._tables import limits
 from privfair_cvx._tables.batches import Batches, Numbering, RowCount
 from privfair_cvx._tables.cells import NO_SYMBOL, Cells, Counts, count_cells, fit_cells
@@ -73,6 +74,11 @@ class Quantised:
     groups: list[str]
     n_rows: int
     cross_fitted: np.ndarray | None  # The symbol of each usable row, if not what it would get now.
+
+    @property
+    def source(self) -> Source:
+        """The counts as a distribution, with the names of the classes and the groups."""
+        return name_axes(Source(self.joint), self.classes, self.groups, range(self.joint.shape[2]))
 
 
 def quantise(batches: Batches, settings: Quantising) -> Quantised:

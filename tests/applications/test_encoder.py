@@ -352,3 +352,11 @@ def test_the_defaults_on_adult(real_data):
     assert found.accuracy >= 0.848
     assert found.parity_difference <= 0.015
     assert found.total_variation <= 0.03
+
+
+def test_the_result_and_the_audit_carry_the_users_names_as_text():
+    X, labels, groups = [["a"], ["b"]] * 30, ["no", "yes"] * 30, ["<f>"] * 30 + ["m"] * 30
+    encoder = pf.PrivFairEncoder().fit(X, labels, sensitive_features=groups)
+    source = encoder.result_.problem.source
+    assert (source.classes, source.groups) == (("no", "yes"), ("<f>", "m"))
+    assert "&lt;f&gt;" in encoder.audit(X, labels, sensitive_features=groups)._repr_html_()

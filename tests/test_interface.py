@@ -1,0 +1,93 @@
+"""The public interface only grows. Each line of interface.txt is a promise.
+
+Run this file as a script to print today's interface, and add the new lines to the record.
+"""
+
+import argparse
+import dataclasses
+import inspect
+from pathlib import Path
+
+import privfair_cvx as pf
+from privfair_cvx._applications.audit import Audit, GroupAudit
+from privfair_cvx._applications.frontiers import Point
+from privfair_cvx._applications.profile import LeakageProfile
+from privfair_cvx._commands.main import build_parser
+from privfair_cvx._convex.blocks import Blocks
+from privfair_cvx._core.divergences import FAMILIES, FIXED
+from privfair_cvx._core.information import NOTIONS
+from privfair_cvx._core.objective import Terms
+from privfair_cvx._core.results import BlockCertificate
+from privfair_cvx._methods.settings import METHODS
+from privfair_cvx._verifier.verify import Verification
+
+RECORD = Path(__file__).with_name("interface.txt")
+# Users get these, and never build them.
+RETURNED = [Audit, Blocks, BlockCertificate, LeakageProfile, Point, Terms, Verification]
+RETURNED += [GroupAudit, pf.Certificate, pf.Frontier, pf.Result]
+
+
+def arguments(name, function):
+    parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
+    for position, parameter in enumerate(parameters):
+        place = "" if parameter.kind is parameter.KEYWORD_ONLY else f" at {position}"
+        need = " required" if parameter.default is parameter.empty else ""
+        yield f"{name}({parameter.name}){place}{need}"
+
+
+def members(name, cls):
+    ours = [base for base in cls.__mro__ if base.__module__.startswith("privfair_cvx")]
+    fields = {f.name for f in dataclasses.fields(cls)} if dataclasses.is_dataclass(cls) else set()
+    for member in fields.union(*(vars(base) for base in ours)):
+        if not member.startswith(("_", "set_")):  # scikit-learn writes the set_ methods.
+            yield f"{name}.{member}"
+            if member not in fields and inspect.isroutine(getattr(cls, member)):
+                yield from arguments(f"{name}.{member}", getattr(cls, member))
+
+
+def library(prefix, module):
+    for short in module.__all__:
+        name, item = prefix + short, getattr(module, short)
+        yield name
+        if inspect.ismodule(item):
+            yield from library(f"{name}.", item)
+        elif inspect.isfunction(item):
+            yield from arguments(name, item)
+        elif item not in RETURNED and not issubclass(item, Exception):
+            yield from arguments(name, item)
+            yield from members(name, item)
+
+
+def commands():
+    (group,) = (a for a in build_parser()._actions if isinstance(a, argparse._SubParsersAction))
+    for name, parser in group.choices.items():
+        for action in parser._actions:
+            for flag in action.option_strings or [action.dest.upper()]:
+                yield f"privfair {name} {flag}" + (" required" if action.required else "")
+
+
+def interface():
+    lines = {*library("", pf), *commands()}
+    encoder = pf.PrivFairEncoder(alpha=0).fit([[0], [1]] * 20, [0, 1] * 20)
+    lines.update(f"PrivFairEncoder.{name}" for name in vars(encoder) if name[0] != "_")
+    for cls in RETURNED:
+        lines.update(members(cls.__name__, cls))
+    for option, names in (
+        ("privacy", FIXED | FAMILIES),
+        ("fairness", NOTIONS),
+        ("method", METHODS),
+    ):
+        lines.update(f"{option}={name}" for name in names)
+    return lines
+
+
+def test_nothing_public_disappears_or_moves():
+    assert set(RECORD.read_text().splitlines()) - interface() == set()
+
+
+def test_nothing_becomes_public_unrecorded():
+    assert interface() - set(RECORD.read_text().splitlines()) == set()
+
+
+if __name__ == "__main__":
+    print("\n".join(sorted(interface())))
