@@ -2,6 +2,7 @@ site_name: privfair_cvx
 docs_dir: docs
 exclude_docs: "*.py"
 hooks: [docs/formulas.py]
+extra_css: [manual.css]
 theme:
   name: readthedocs
   highlightjs: false
