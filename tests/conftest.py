@@ -22,7 +22,7 @@ settings.load_profile("seeded")
 def _outside(variable, name):
     """A path named by the environment. When the variable is set, a missing file is a failure."""
     if not os.environ.get(variable):
-        pytest.skip(f"needs {name}, which is not in the repository: set {variable}")
+        pytest.skip(f"needs {name} from outside the repository: set {variable}")
     return Path(os.environ[variable])
 
 

@@ -38,7 +38,7 @@ SAME = {
         "N/A",
         "NaN",
         "#DIV/0!",
-        np.datetime64("NaT"),
+        np.datetime64("NaT", "s"),
     ],
 }
 
