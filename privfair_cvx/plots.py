@@ -15,6 +15,7 @@ from privfair_cvx._applications.figures import proof as _proof
 from privfair_cvx._applications.figures import subjects as _subjects
 from privfair_cvx._applications.figures import trade_off as _trade_off
 from privfair_cvx._applications.frontiers import Frontier
+from privfair_cvx._core import chances as _chances
 from privfair_cvx._core.errors import InputError, unknown
 from privfair_cvx._core.results import Certificate, Result
 
@@ -87,7 +88,7 @@ def channel(item: Result | Certificate | PrivFairEncoder, /, *, ax: Axes | None 
     """
     subject = _subjects.subject_of(item, "channel")
     ax = _canvas.axes(ax)
-    codes = np.flatnonzero(subject.p_u > _subjects.IN_USE)
+    codes = _chances.codes_in_use(subject.p_u)
     table = subject.channel[:, codes]
     if len(table) <= _MAX_NAMED_SYMBOLS:
         names = [_canvas.brief(symbol) for symbol in subject.symbols]
@@ -115,7 +116,7 @@ def codes_by_group(
     """
     shares, groups, attribute = _subjects.codes_in_groups(item)
     ax = _canvas.axes(ax)
-    codes = np.flatnonzero(shares.max(axis=0) > _subjects.IN_USE)
+    codes = _chances.codes_in_use(shares.max(axis=0))
     shares, places = shares[:, codes], np.arange(len(codes))
     if len(groups) <= _MAX_BAR_GROUPS:
         width = 0.8 / len(groups)

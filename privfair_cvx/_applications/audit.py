@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from privfair_cvx._applications.model import Model
+from privfair_cvx._core.chances import best_guess, pair_distances
 from privfair_cvx._core.errors import InputError, PrivFairWarning
 from privfair_cvx._core.source import Source
 from privfair_cvx._tables.batches import Batch, Numbering, RowCount
@@ -119,10 +120,6 @@ class Audit:
         )
 
 
-def _pair_distances(p_u_given_z: np.ndarray) -> np.ndarray:
-    return np.array([np.abs(p_u_given_z - row).sum(axis=1) / 2 for row in p_u_given_z])
-
-
 def parity_bound(p_u_given_z: np.ndarray, sizes: np.ndarray, channel: np.ndarray) -> float:
     """A one-sided bound on the largest total variation between two groups in the population.
 
@@ -136,7 +133,7 @@ def parity_bound(p_u_given_z: np.ndarray, sizes: np.ndarray, channel: np.ndarray
     variances = np.add.outer(1 / sizes, 1 / sizes)
     np.fill_diagonal(variances, 0)
     radii = span * np.sqrt(-math.log(1 - CONFIDENCE) / 2 * variances)
-    return float(min((_pair_distances(p_u_given_z) + radii).max(), span))
+    return float(min((pair_distances(p_u_given_z) + radii).max(), span))
 
 
 def _largest_gap(rates: np.ndarray) -> float:
@@ -282,9 +279,9 @@ def audit_model(
         unfairness=float(terms.unfairness),
         parity_difference=_largest_gap(rates),
         equalized_odds_difference=max(map(_largest_gap, odds[:n_classes])),
-        total_variation=float(_pair_distances(p_u_given_z).max()),
+        total_variation=float(pair_distances(p_u_given_z).max()),
         parity_bound=parity_bound(p_u_given_z, tally.sizes, model.rows),
-        sensitive_accuracy=float(p_zu.max(axis=0).sum()),
+        sensitive_accuracy=best_guess(p_zu),
         sensitive_baseline=float(p_z.max()),
         groups=groups,
     )

@@ -10,6 +10,7 @@ import numpy as np
 
 from privfair_cvx._applications import documents
 from privfair_cvx._applications.critical import critical_beta
+from privfair_cvx._core.chances import codes_in_use
 from privfair_cvx._core.checks import Array, as_number
 from privfair_cvx._core.errors import InputError
 from privfair_cvx._core.feasible import BUDGET_TOLERANCE, spent
@@ -30,6 +31,11 @@ def problem_at(problem: Problem, settings: dict[str, Any]) -> Problem:
     """The problem with these weights and budgets, each displacing the other kind on its term."""
     displaced: dict[str, Any] = {_RIVAL[name]: None for name in settings if name in _RIVAL}
     return replace(problem, **(displaced | settings))
+
+
+def varying(grid: list[dict[str, float]]) -> list[str]:
+    """The settings that take several values, or all of them if none does."""
+    return [name for name in grid[0] if len({point[name] for point in grid}) > 1] or list(grid[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +62,11 @@ class Point:
         """The certified distance from the optimum, or `None` without a certificate."""
         certificate = self.result and self.result.certificate
         return certificate.global_gap if certificate else None
+
+
+def is_proved(point: Point) -> bool:
+    """Whether the point has a certificate that closes its global gap."""
+    return bool(point.result and point.result.certificate and point.result.certificate.optimal)
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +126,7 @@ class Frontier:
                 else np.nan
             )
             row["global_gap"] = np.nan if point.global_gap is None else point.global_gap
-            row["n_codes"] = int((result.p_u > 1e-6).sum()) if result else 0
+            row["n_codes"] = len(codes_in_use(result.p_u)) if result else 0
             row["status"] = result.status if result else "failed"
             if point.error == UNREACHED:
                 row["status"] = "interrupted"

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from privfair_cvx._applications.release import draw
+from privfair_cvx._core.chances import beliefs
 from privfair_cvx._tables.quantising import Quantised, Quantiser
 
 
@@ -40,10 +41,7 @@ class Model:
         """The model of a solved table. Unused codes pad the channel to `n_codes` columns."""
         channel = np.pad(channel, [(0, 0), (0, (n_codes or channel.shape[1]) - channel.shape[1])])
         p_sy = table.joint.sum(axis=1) / table.joint.sum()
-        p_us = (p_sy @ channel).T
-        p_u = p_us.sum(axis=1)
-        p_us[p_u == 0] = p_sy.sum(axis=1)
-        p_s_given_u = p_us / p_us.sum(axis=1, keepdims=True)
+        p_u, p_s_given_u = (p_sy @ channel).sum(axis=0), beliefs(p_sy, channel)
         classes, groups = tuple(table.classes), tuple(table.groups)
         return cls(names, table.quantiser, channel, p_u, p_s_given_u, classes, groups)
 

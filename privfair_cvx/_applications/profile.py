@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 from numpy.typing import ArrayLike
 
-from privfair_cvx._core.checks import Array, as_channel
+from privfair_cvx._core.chances import best_guess
+from privfair_cvx._core.checks import as_channel
 from privfair_cvx._core.divergences import FIXED, divergence
 from privfair_cvx._core.feasible import ldp_epsilon
 from privfair_cvx._core.objective import Model
@@ -63,10 +64,6 @@ def leakage_profile(source: Source, channel: ArrayLike) -> LeakageProfile:
     model = Model.of(Specification(source))
     full = as_channel(channel, len(model.support))
     rows = full[model.support]
-
-    def best_guess(joint: Array) -> float:
-        return float(joint.max(axis=0).sum())
-
     return LeakageProfile(
         f_information={
             name: replace(model, f=divergence(name)._forms).leakage(rows) for name in _MEASURES

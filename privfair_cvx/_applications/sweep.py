@@ -19,6 +19,7 @@ from privfair_cvx._applications.frontiers import (
     frontier_from_document,
     point_to_document,
     problem_at,
+    varying,
 )
 from privfair_cvx._core.checks import Array, as_count, as_number, check_n_jobs
 from privfair_cvx._core.divergences import as_divergence
@@ -28,6 +29,7 @@ from privfair_cvx._core.feasible import random_channel
 from privfair_cvx._core.objective import Model
 from privfair_cvx._core.progress import progress_bar, run_tasks
 from privfair_cvx._core.results import Result
+from privfair_cvx._core.specification import WEIGHTS
 from privfair_cvx._core.storage import (
     PathLike,
     check_writable,
@@ -154,9 +156,8 @@ def _chains(grid: list[dict[str, float]]) -> list[list[int]]:
 
     In that direction codes only have to merge, which a climb does unaided.
     """
-    varying = [name for name in grid[0] if len({point[name] for point in grid}) > 1]
-    last = (varying or list(grid[0]))[-1]
-    sign = 1 if last in ("alpha", "beta") else -1
+    last = varying(grid)[-1]
+    sign = 1 if last in WEIGHTS else -1
     lines: dict[tuple[float, ...], list[int]] = {}
     for k in sorted(range(len(grid)), key=lambda k: sign * grid[k][last]):
         lines.setdefault(tuple(v for name, v in grid[k].items() if name != last), []).append(k)

@@ -12,6 +12,7 @@ import numpy as np
 from privfair_cvx._applications.model import Model, Names
 from privfair_cvx._core.errors import PrivFairWarning, unknown
 from privfair_cvx._core.source import Source
+from privfair_cvx._core.specification import BUDGETS, WEIGHTS
 from privfair_cvx._tables.batches import Batches
 from privfair_cvx._tables.limits import MAX_CODES
 from privfair_cvx._tables.quantising import Quantised, Quantising, check_count, quantise
@@ -26,10 +27,7 @@ _FEW_CLASSES = 12
 # Codes × (classes + groups) is the size of the dense system in each Newton step.
 _LARGEST_SYSTEM = 3_000
 
-_PROBLEM = (
-    *("n_codes", "alpha", "beta", "privacy", "fairness"),
-    *("max_leakage", "max_unfairness", "max_total_variation", "ldp_epsilon"),
-)
+_PROBLEM = ("n_codes", "privacy", "fairness", *WEIGHTS, *BUDGETS)
 
 
 def problem_arguments(parameters: Mapping[str, Any]) -> dict[str, Any]:

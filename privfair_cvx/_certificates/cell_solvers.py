@@ -12,6 +12,9 @@ import numpy as np
 
 from privfair_cvx._core.checks import Array
 from privfair_cvx._core.duality import CodeBound
+from privfair_cvx._core.objective import Model
+
+_BATCH_ENTRIES = 100_000
 
 
 @dataclass
@@ -31,6 +34,11 @@ class Bracket:
     def open(self, cells: Array, enough: float, precision: Array) -> Array:
         upper = self.upper[cells]
         return (upper > enough) & (upper - self.lower[cells] > precision[cells])
+
+
+def batch_size(model: Model) -> int:
+    """How many cells to give `bracket_cells` at once."""
+    return max(1, _BATCH_ENTRIES // (len(model.p) + len(model.group.joint) ** 2))
 
 
 def bracket_cells(bound: CodeBound, scores: Array, enough: float, precision: Array) -> Bracket:

@@ -12,13 +12,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import rel_entr
 
-from privfair_cvx._certificates.cell_solvers import bracket_cells
+from privfair_cvx._certificates.cell_solvers import batch_size, bracket_cells
 from privfair_cvx._core.checks import Array
 from privfair_cvx._core.duality import ROUNDING, CodeBound, tangents_for
 from privfair_cvx._core.objective import Model
 from privfair_cvx._core.results import Proof
 
-_BATCH_ENTRIES = 100_000
 _SMALL_BATCH = 2_000
 
 
@@ -177,7 +176,7 @@ class _Cells:
 
     def bound_cells(self, chosen: Array, enough: float) -> None:
         label = self.bound.model.label
-        batch = max(1, _BATCH_ENTRIES // (len(self.multipliers) + self.sigma.shape[1] ** 2))
+        batch = batch_size(self.bound.model)
         for start in range(0, len(chosen), batch):
             part = chosen[start : start + batch]
             planes, slack = _planes(self.vertices[part], self.prior)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from decimal import ROUND_CEILING, Context
 from typing import TYPE_CHECKING
 
 from privfair_cvx._core.checks import Array, frozen
@@ -11,15 +10,10 @@ from privfair_cvx._core.duality import ROUNDING
 from privfair_cvx._core.errors import SolverError
 from privfair_cvx._core.feasible import broken_budgets
 from privfair_cvx._core.objective import Model
-from privfair_cvx._core.results import Certificate, Proof
+from privfair_cvx._core.results import Certificate, Proof, rounded_up
 
 if TYPE_CHECKING:
     from privfair_cvx._problem import Problem
-
-
-def _rounded_up(gap: float) -> str:
-    """Two digits, never below the gap that was proved."""
-    return f"{float(Context(2, ROUND_CEILING).create_decimal(max(gap, 0.0))):.2g}"
 
 
 def judge(
@@ -52,13 +46,14 @@ def judge(
             f"The bound {proof.upper_bound} is below the channel's own objective, so the proof "
             "is wrong. If f is your own, check that it is convex. Otherwise please report this."
         )
+    shown = f"{float(rounded_up(gap)):.2g}"
     if certificate.optimal:
-        words = f"Globally optimal: no channel scores more than {_rounded_up(gap)} above this one."
+        words = f"Globally optimal: no channel scores more than {shown} above this one."
         return replace(certificate, limited=False, message=words)
     if broken:
         words = f"Not certified: the channel breaks {' and '.join(broken)}."
     else:
-        words = f"Not proved optimal: another channel may score up to {_rounded_up(gap)} more."
+        words = f"Not proved optimal: another channel may score up to {shown} more."
     if limited:
         words += (
             " The bound is valid but loose: the search met a limit or stalled."

@@ -96,6 +96,8 @@ def _figures(model: Model, result: Result, n_rows: int, gap: float | None) -> di
 
 
 def _summary(model: Model, figures: dict[str, Any]) -> str:
+    from privfair_cvx._core.chances import codes_in_use
+
     gap = "" if figures["global_gap"] is None else f", global gap {figures['global_gap']:.1e}"
     terms = ("objective", "utility", "leakage", "unfairness")
     lines = [
@@ -111,9 +113,9 @@ def _summary(model: Model, figures: dict[str, Any]) -> str:
         "",
         f"code   share  most likely {model.names.label}",
     ]
-    for code, (share, best) in enumerate(zip(model.p_u, model.decoder, strict=True)):
-        if share > 1e-6:
-            chance = model.p_s_given_u[code, best]
-            lines.append(f"{code:>4}  {share:>6.1%}  {model.classes[best]} ({chance:.1%})")
+    used = codes_in_use(model.p_u)
+    for code, best in zip(used, model.decoder[used], strict=True):
+        share, chance = model.p_u[code], model.p_s_given_u[code, best]
+        lines.append(f"{code:>4}  {share:>6.1%}  {model.classes[best]} ({chance:.1%})")
     lines += ["", "These figures are of the training rows. Check others with `privfair audit`."]
     return "\n".join(lines)

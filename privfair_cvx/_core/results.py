@@ -5,10 +5,10 @@ from __future__ import annotations
 import html
 import math
 from dataclasses import dataclass, field
+from decimal import ROUND_CEILING, Context, Decimal
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
+from privfair_cvx._core.chances import beliefs, codes_in_use
 from privfair_cvx._core.checks import Array
 from privfair_cvx._core.divergences import as_divergence
 from privfair_cvx._core.errors import unknown
@@ -26,6 +26,11 @@ def unit_scale(unit: str) -> float:
     if unit not in UNITS:
         raise unknown("unit", unit, UNITS)
     return UNITS[unit]
+
+
+def rounded_up(gap: float) -> Decimal:
+    """Two digits, never below the gap that was proved."""
+    return Context(2, ROUND_CEILING).create_decimal(max(gap, 0.0))
 
 
 class Displayed:
@@ -212,9 +217,7 @@ class Result(Displayed):
     @property
     def p_s_given_u(self) -> Array:
         """The server's belief about the label, as `[u, s]`. An unused code gets the prior."""
-        p_us = (self.problem.source.joint.sum(axis=1) @ self.channel).T
-        p_us = np.where(p_us.any(axis=1, keepdims=True), p_us, self.problem.source.p_s)
-        return p_us / p_us.sum(axis=1, keepdims=True)
+        return beliefs(self.problem.source.joint.sum(axis=1), self.channel)
 
     def _rows(self, unit: str) -> list[tuple[str, str]]:
         scale, name = unit_scale(unit), as_divergence(self.problem.privacy).name
@@ -222,7 +225,7 @@ class Result(Displayed):
         rows = [
             ("method", self.method),
             ("status", self.status + (" (collapsed)" if self.collapsed else "")),
-            ("codes", f"{np.count_nonzero(self.p_u > 1e-6)} in use"),
+            ("codes", f"{len(codes_in_use(self.p_u))} in use"),
             ("objective", f"{self.objective * scale:.7f} {unit}"),
             ("utility", f"{self.utility * scale:.7f} {unit}"),
             (f"leakage ({name})", leakage if name in LOGARITHMIC else f"{self.leakage:.7f}"),

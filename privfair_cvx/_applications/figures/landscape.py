@@ -8,14 +8,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from privfair_cvx._applications.figures.subjects import IN_USE
-from privfair_cvx._certificates.cell_solvers import bracket_cells
+from privfair_cvx._certificates.cell_solvers import batch_size, bracket_cells
+from privfair_cvx._core.chances import codes_in_use
 from privfair_cvx._core.checks import Array
 from privfair_cvx._core.duality import CodeBound, tangents_for
 from privfair_cvx._core.objective import Model
 from privfair_cvx._core.results import Certificate
-
-_BATCH_ENTRIES = 100_000
 
 
 class Landscape:
@@ -35,7 +33,7 @@ class Landscape:
         self._bound = CodeBound(model, alpha, beta, tangents_for(model, beta, self._precision))
 
         channel = certificate.channel[model.support]
-        self.codes = np.flatnonzero(model.p @ channel > IN_USE)
+        self.codes = codes_in_use(model.p @ channel)
         self.shares = model.p @ channel[:, self.codes]
         ratios = channel[:, self.codes] / self.shares  # q / p
         self.beliefs = (model.label.joint @ ratios).T
@@ -53,7 +51,7 @@ class Landscape:
         """The best score of a code that the server reads as each positive belief `[i, s]`."""
         label = self.model.label
         decoders = np.log(beliefs / label.prior)
-        batch = max(1, _BATCH_ENTRIES // (len(self.model.p) + len(self.model.group.joint) ** 2))
+        batch = batch_size(self.model)
         heights = []
         for start in range(0, len(beliefs), batch):
             scores = decoders[start : start + batch] @ label.given_y - self._multipliers

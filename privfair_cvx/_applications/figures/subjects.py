@@ -11,8 +11,6 @@ from privfair_cvx._core.checks import Array
 from privfair_cvx._core.errors import InputError
 from privfair_cvx._core.results import Certificate, Result
 
-IN_USE = 1e-6  # A rarer code is one that the floor alone keeps alive.
-
 
 @dataclass(frozen=True)
 class Subject:

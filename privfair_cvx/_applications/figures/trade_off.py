@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from privfair_cvx._applications.figures.canvas import GREY, legend, shades
-from privfair_cvx._applications.frontiers import Frontier
+from privfair_cvx._applications.frontiers import Frontier, is_proved, varying
 from privfair_cvx._core.divergences import as_divergence
 from privfair_cvx._core.results import LOGARITHMIC
 
@@ -26,24 +26,16 @@ COSTS = {
 _MAX_LABELS = 10
 
 
-def varying(front: Frontier) -> list[str]:
-    """The settings that take several values, or all of them if none does."""
-    names = list(front[0].settings)
-    return [name for name in names if len({p.settings[name] for p in front}) > 1] or names
-
-
 def draw_frontier(ax: Axes, front: Frontier, x: str | None) -> None:
     from matplotlib.lines import Line2D
 
-    swept = varying(front)
+    swept = varying([point.settings for point in front])
     governing = [name for name in swept if COSTS[name] == x] or swept
     along = max(reversed(governing), key=lambda name: len({p.settings[name] for p in front}))
     x = x or COSTS[along]
     across = [name for name in swept if name != along]
     frame = front.to_frame()
-    frame["proved"] = [
-        bool(p.result and p.result.certificate and p.result.certificate.optimal) for p in front
-    ]
+    frame["proved"] = [is_proved(point) for point in front]
     frame = frame[frame["status"] != "failed"].sort_values(along)
     series = list(frame.groupby(across)) if across else [((), frame)]
     named = np.linspace(0, len(series) - 1, _MAX_LABELS).round()

@@ -10,7 +10,7 @@ from privfair_cvx._applications.report import wording
 from privfair_cvx._applications.report.page import Page
 from privfair_cvx._applications.report.wording import Odds, at_most, listed, percent, points
 from privfair_cvx._core.divergences import as_divergence
-from privfair_cvx._core.results import Certificate
+from privfair_cvx._core.results import Certificate, rounded_up
 from privfair_cvx._core.specification import BUDGETS
 from privfair_cvx._core.storage import PathLike
 
@@ -108,7 +108,7 @@ def _proved(certificate: Certificate, odds: Odds) -> list[tuple[str, str]]:
         budgets = [name for name in BUDGETS if getattr(certificate.problem, name) is not None]
         if budgets:
             claims.append(("The budgets are met.", f"They are {listed(budgets)}, given below."))
-        gap = wording.rounded_up(certificate.global_gap)
+        gap = rounded_up(certificate.global_gap)
         claims.append(
             (
                 "These are the best codes for these settings."
@@ -117,7 +117,7 @@ def _proved(certificate: Certificate, odds: Odds) -> list[tuple[str, str]]:
                 "The score, or objective, is the information about the label, less the weighted "
                 f"penalties for leakage and unfairness. This model scores "
                 f"{certificate.objective:z.6f}. On the training records, no way to draw codes from "
-                f"the same kinds scores more than {gap} above "
+                f"the same kinds scores more than {gap:f} above "
                 "that. To recheck it, fit with --certificate and run privfair verify on that file.",
             )
         )

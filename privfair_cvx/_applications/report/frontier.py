@@ -5,13 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 
 from privfair_cvx import plots
-from privfair_cvx._applications.figures.subjects import IN_USE
-from privfair_cvx._applications.figures.trade_off import varying
-from privfair_cvx._applications.frontiers import Frontier, Point, problem_at
+from privfair_cvx._applications.frontiers import Frontier, Point, is_proved, problem_at, varying
 from privfair_cvx._applications.report import wording
 from privfair_cvx._applications.report.page import Page
 from privfair_cvx._applications.report.wording import Odds, at_most, listed, percent, points
+from privfair_cvx._core.chances import codes_in_use
 from privfair_cvx._core.divergences import as_divergence
+from privfair_cvx._core.results import rounded_up
 from privfair_cvx._core.storage import PathLike
 
 
@@ -59,7 +59,7 @@ def write_report(
     if odds:
         _figures(page, front)
     page.paragraph(f"Each chance is that of the best guess from the code. {wording.GAP}")
-    swept = varying(front)
+    swept = varying([point.settings for point in front])
     guesses = [f"Guessing {what}" for what in ("the label", "the group", "the kind")]
     page.table(
         [*swept, "Codes", *guesses, "Gap between groups", "Verdict"],
@@ -101,24 +101,20 @@ def _figures(page: Page, front: Frontier) -> None:
     )
 
 
-def _is_proved(point: Point) -> bool:
-    return bool(point.result and point.result.certificate and point.result.certificate.optimal)
-
-
 def _row(point: Point, odds: Odds | None) -> list[object]:
     if point.result is None or odds is None:
         return [*[""] * 5, f"no result: {point.error}"]
-    verdict = "proved best" if _is_proved(point) else "not proved best"
-    if not _is_proved(point) and point.global_gap is not None:
-        verdict += f": others may score {wording.rounded_up(point.global_gap)} more"
+    verdict = "proved best" if is_proved(point) else "not proved best"
+    if not is_proved(point) and point.global_gap is not None:
+        verdict += f": others may score {rounded_up(point.global_gap):f} more"
     if point.result.collapsed:
         verdict = f"says nothing; {verdict}"
     chances = map(percent, (odds.accuracy, odds.group, odds.symbol))
-    return [int((point.result.p_u > IN_USE).sum()), *chances, points(odds.gap), verdict]
+    return [len(codes_in_use(point.result.p_u)), *chances, points(odds.gap), verdict]
 
 
 def _proofs(page: Page, front: Frontier) -> None:
-    proved = sum(map(_is_proved, front))
+    proved = sum(map(is_proved, front))
     page.heading("What is proved")
     claims = [
         (

@@ -5,14 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from decimal import ROUND_CEILING, Context
 from typing import Any
 
 import numpy as np
 
-from privfair_cvx._applications.figures.subjects import IN_USE
 from privfair_cvx._applications.model import Model
 from privfair_cvx._applications.report.page import Page
+from privfair_cvx._core.chances import IN_USE, best_guess, codes_in_use, pair_distances
 from privfair_cvx._core.checks import Array
 from privfair_cvx._core.feasible import ldp_epsilon
 from privfair_cvx._core.results import LOGARITHMIC, Result
@@ -62,25 +61,17 @@ class Odds:
         p_sy, p_zy = source.joint.sum(axis=1), source.joint.sum(axis=0)[source.p_z > 0]
         p_y_given_z = p_zy / p_zy.sum(axis=1, keepdims=True)
         return cls(
-            accuracy=_best_guess(p_sy @ channel),
+            accuracy=best_guess(p_sy @ channel),
             accuracy_before=float(source.p_s.max()),
-            accuracy_in_full=_best_guess(p_sy),
-            group=_best_guess(p_zy @ channel),
+            accuracy_in_full=best_guess(p_sy),
+            group=best_guess(p_zy @ channel),
             group_before=float(source.p_z.max()),
-            group_in_full=_best_guess(p_zy),
-            symbol=_best_guess(source.p_y[:, None] * channel),
+            group_in_full=best_guess(p_zy),
+            symbol=best_guess(source.p_y[:, None] * channel),
             symbol_before=float(source.p_y.max()),
-            gap=_largest_distance(p_y_given_z @ channel),
-            gap_in_full=_largest_distance(p_y_given_z),
+            gap=float(pair_distances(p_y_given_z @ channel).max()),
+            gap_in_full=float(pair_distances(p_y_given_z).max()),
         )
-
-
-def _best_guess(joint: Array) -> float:
-    return float(joint.max(axis=0).sum())
-
-
-def _largest_distance(rows: Array) -> float:
-    return max(float(np.abs(rows - row).sum(axis=1).max()) / 2 for row in rows)
 
 
 def percent(share: float) -> str:
@@ -94,11 +85,6 @@ def points(gap: float, unit: str = " points") -> str:
 
 def at_most(gap: float) -> str:
     return points(gap, " percentage points")
-
-
-def rounded_up(gap: float) -> str:
-    """A global gap to two digits, as a plain decimal."""
-    return f"{Context(prec=2, rounding=ROUND_CEILING).create_decimal(max(gap, 0.0)):f}"
 
 
 def listed(names: Iterable[object], most: int = 12) -> str:
@@ -138,7 +124,7 @@ def settings_table(page: Page, values: Mapping[str, Any]) -> None:
 
 def what_is_released(page: Page, model: Model) -> None:
     """The section that describes a model, from nothing that its file does not hold."""
-    used = np.flatnonzero(model.p_u > IN_USE)
+    used = codes_in_use(model.p_u)
     features = [column.name for column in model.quantiser.columns]
     page.heading("What is released")
     page.paragraph(
