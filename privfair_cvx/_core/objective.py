@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
@@ -88,7 +89,7 @@ class Model:
         """Whether f has two derivatives or does not matter."""
         return self.f.smooth or not self.counts_leakage
 
-    @property
+    @cached_property
     def contrasts(self) -> Array:
         """p(y|z) − p(y|z′) for each two groups, as [pair, y]."""
         pairs = [a - b for a, b in combinations(self.p_y_given_z, 2)]
