@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from privfair_cvx._base.errors import optional_import
+from privfair_cvx._base.errors import PrivFairWarning, optional_import
 
 
 def add_report_argument(parser: argparse.ArgumentParser) -> None:
@@ -23,14 +23,15 @@ def check_report(arguments: argparse.Namespace) -> None:
 
 @contextmanager
 def noting() -> Iterator[list[str]]:
-    """Keep the text of every warning that is shown, so that a report can repeat it."""
+    """Keep the text of each of our own warnings, so that a report can repeat it."""
     notes: list[str] = []
     show = warnings.showwarning
 
     def keep(message: Warning | str, *details: Any) -> None:
         if str(message) not in notes:
-            notes.append(str(message))
             show(message, *details)
+            if isinstance(message, PrivFairWarning):
+                notes.append(str(message))
 
     with warnings.catch_warnings():
         warnings.showwarning = keep  # type: ignore[assignment]

@@ -7,6 +7,8 @@ import warnings
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from privfair_cvx._encoder.linear import regress
+
 _MAX_CLUSTERED_ROWS = 50_000
 _BLOCK_CELLS = 1 << 16
 # Centres that differ only by rounding are one.
@@ -91,20 +93,14 @@ def boundary(
 
     `chances` holds the rule's chance of the second decision at each centre.
     """
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import LogisticRegression
-
     if np.ptp(chances) < _CONSTANT:
         return None
     side, share = (chances - chances.min()) / np.ptp(chances), mass / mass.sum()
     if share[(side > 0.05) & (side < 0.95)].sum() > _UNDECIDED:
         return None
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        plane = LogisticRegression(C=1e4, max_iter=1_000).fit(
-            np.tile(centres, (2, 1)),
-            np.repeat([0, 1], len(centres)),
-            sample_weight=np.concatenate([share * (1 - side), share * side]),
-        )
+    sides = np.repeat([0, 1], len(centres))
+    weights = np.concatenate([share * (1 - side), share * side])
+    plane = regress(np.tile(centres, (2, 1)), sides, weights, penalty=1e-4, max_steps=1_000)
     length = np.linalg.norm(plane.coef_)
     return (plane.coef_[0] / length, float(plane.intercept_[0] / length)) if length else None
 

@@ -52,11 +52,22 @@ class Linear:
         return cls(baseline, effects)
 
 
-def fit_linear(examples: Examples, penalty: float) -> Linear:
+def regress(
+    design: Any, target: np.ndarray, weights: np.ndarray, penalty: float, max_steps: int
+) -> Any:
     """Logistic regression, with `penalty` times half the squared coefficients added to the loss."""
-    from scipy import sparse
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
+
+    # A fit that stops early is still a predictor. The penalty goes into the weights, because
+    # scikit-learn's own argument for it has a different name in different versions.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return LogisticRegression(max_iter=max_steps).fit(design, target, weights / penalty)
+
+
+def fit_linear(examples: Examples, penalty: float) -> Linear:
+    """A regression on the levels, at this penalty."""
+    from scipy import sparse
 
     bases = [_basis(examples, at) for at in range(len(examples.columns))]
     present, baseline = examples.present, examples.log_prior
@@ -66,11 +77,8 @@ def fit_linear(examples: Examples, penalty: float) -> Linear:
             [sparse.csr_array(b)[own] for b, own in zip(bases, examples.levels.T, strict=True)],
             format="csr",
         )
-        # A fit that stops early is still a predictor, and is judged by its held-out loss.
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            fitted = LogisticRegression(C=1 / penalty, max_iter=_MAX_STEPS).fit(
-                design, examples.target, sample_weight=examples.weights / examples.weights.mean()
-            )
+        weights = examples.weights / examples.weights.mean()
+        fitted = regress(design, examples.target, weights, penalty, _MAX_STEPS)
         # Of two outcomes, scikit-learn gives the second its logit and leaves the first at zero.
         free = present[-len(fitted.intercept_) :]
         baseline[present] = 0.0
