@@ -159,7 +159,7 @@ def test_memory_does_not_grow_with_the_file(run, monkeypatch, command):
     monkeypatch.setattr(limits, "CHUNK_CELLS", 2500)
     run(f"{command} -o out")
     peaks = []
-    for copies in (4, 24):
+    for copies in (16, 96):  # Even the smaller file has enough blocks to fill every buffer.
         pd.concat([people()] * copies).to_csv("people.csv", index=False)
         tracemalloc.start()
         run(f"{command} --encoding utf-8 -o out")
