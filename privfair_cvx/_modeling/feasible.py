@@ -98,6 +98,9 @@ def _remove_dependence(instance: Instance, channel: Array) -> Array:
         gram * scale * scale[:, None], scale * (equations @ channel).T.ravel(), rcond=1e-13
     )[0]
     pull = basis.T @ (scale * x).reshape(-1, len(basis)).T
+    # A rare symbol's pull can be huge. Measuring it from the heaviest code's keeps the mean small,
+    # so that rounding does not move the row's sum.
+    pull -= np.take_along_axis(pull, room.argmax(axis=1, keepdims=True), axis=1)
     pull -= (room * pull).sum(axis=1, keepdims=True) / room.sum(axis=1, keepdims=True)
     return channel - room * pull
 

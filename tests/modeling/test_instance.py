@@ -80,3 +80,14 @@ def test_any_channel_can_be_made_feasible(budget, cap):
     assert term._on(SOURCE, None).value(channel) <= cap + 1e-12
     assert channel.min() >= 0.01
     np.testing.assert_allclose(channel.sum(axis=1), 1, atol=1e-13, rtol=0)
+
+
+@pytest.mark.parametrize("small", [1e-11, 1e-10, 1e-9])
+def test_mending_a_dependence_through_a_rare_symbol_keeps_the_row_sums(small):
+    source = pf.Source([[[0, 1e-13, 0.54], [0, 4e-14, 0.002]], [[0.29, 0, 0], [0.16, 0, 0]]])
+    program = pf.Program(
+        source, maximize="information(S)", subject_to="information(Z, given=S) <= 0"
+    )
+    second = np.array([1 - small, 1e-23, 2 * small])
+    channel = mend(Instance.of(program), np.column_stack([1 - second, second]))
+    np.testing.assert_allclose(channel.sum(axis=1), 1, atol=1e-15, rtol=0)
