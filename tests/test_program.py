@@ -123,6 +123,26 @@ def test_contradictory_constraints_are_proved_infeasible(constraints, method, tm
     assert pf.verify(tmp_path / "proof.json").ok
 
 
+@pytest.mark.parametrize(
+    ("reward", "cap", "most"),
+    [
+        (information("S"), information("Y") <= 0.3, mrs_gerber(0.3)),
+        (accuracy("S"), ldp() <= np.log(3), 0.75 * 0.9 + 0.25 * 0.1),
+    ],
+)
+@pytest.mark.parametrize(("beyond", "status"), [(-1e-8, "optimal"), (1e-8, "infeasible")])
+def test_a_floor_very_near_the_most_that_is_possible_is_decided(
+    reward, cap, most, beyond, status, tmp_path
+):
+    floor = reward >= most + beyond
+    result = pf.Program(
+        binary_symmetric(), minimize=information("Y"), subject_to=[floor, cap]
+    ).solve()
+    assert result.status == status
+    pf.save(tmp_path / "proof.json", result)
+    assert pf.verify(tmp_path / "proof.json").ok
+
+
 def test_too_few_codes_for_a_floor_is_an_error_and_not_called_infeasible():
     floor = information("Y") >= 1.0
     with pytest.raises(pf.SolverError, match="no bound rules one out"):

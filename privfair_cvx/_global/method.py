@@ -24,6 +24,7 @@ from privfair_cvx._modeling.feasible import mend, random_channel
 from privfair_cvx._modeling.instance import ELASTIC_TOLERANCE, Instance
 
 _FEWEST_CODES = 8  # The search needs room for this many.
+_FINEST = 2 * ELASTIC_TOLERANCE  # The tolerance that tells a narrow miss from a constraint met.
 
 
 @dataclass(frozen=True)
@@ -67,15 +68,10 @@ def find_feasible(
     """A channel, perhaps with too many codes, that meets the elastic budgets, or else a proof that
     none does."""
     seeking = instance.seek()
-    if is_convex(seeking):
-        run, state = solve_convex(seeking, Effort.of(settings))
-    else:
-        state = Search.begin(replace(seeking, floor=0.0), Effort.of(settings))
-        run = Run(_first_channel(seeking, start, starts.rng))
-        with progress_bar(starts.progress, "feasibility") as state.effort.bar:
-            search(state, run, settings.max_iterations, starts.rng)
-    if run.status == "interrupted":
-        raise KeyboardInterrupt  # There is no feasible channel yet to hand back.
+    run, state = _seek(seeking, settings, start, starts)
+    if settings.tolerance > _FINEST and _is_undecided(run, state, within=settings.tolerance):
+        # The limit lies so near the edge of what is possible that only a finer search can tell.
+        run, state = _seek(seeking, replace(settings, tolerance=_FINEST), run.channel, starts)
     if run.history[-1].objective >= -ELASTIC_TOLERANCE:
         return run.channel, state
     if state.proof.bound < 0:
@@ -85,6 +81,26 @@ def find_feasible(
         f"No channel was found that meets {broken}, and no bound rules one out: the best misses "
         f"by {-run.history[-1].objective:.2g}. Loosen the constraint."
     )
+
+
+def _seek(
+    seeking: Instance, settings: Global, start: Array | None, starts: Starts
+) -> tuple[Run, Search]:
+    if is_convex(seeking):
+        run, state = solve_convex(seeking, Effort.of(settings))
+    else:
+        state = Search.begin(replace(seeking, floor=0.0), Effort.of(settings))
+        run = Run(_first_channel(seeking, start, starts.rng))
+        with progress_bar(starts.progress, "feasibility") as state.effort.bar:
+            search(state, run, settings.max_iterations, starts.rng)
+    if run.status == "interrupted":
+        raise KeyboardInterrupt  # There is no feasible channel yet to hand back.
+    return run, state
+
+
+def _is_undecided(run: Run, state: Search, *, within: float) -> bool:
+    """Whether the best channel misses the budgets only narrowly, and no bound rules them out."""
+    return state.proof.bound >= 0 and -within < run.history[-1].objective < -ELASTIC_TOLERANCE
 
 
 def solve_globally(
