@@ -66,7 +66,9 @@ def fit_tangents(
         values, centre = f(grid), f(middle)
         sag = np.maximum((values[:-1] + values[1:]) / 2 - centre, 0.0)
         coarse = sag > accuracy * np.maximum(np.maximum(1.0, middle), np.abs(centre))
-        coarse &= right - left > _NARROWEST * right
+        # The last chord stays wide. Its slope is the limit of `conjugate`, and a verifier could
+        # not confirm that limit from a narrow chord, whose slope is blurred by rounding.
+        coarse &= (right - left > _NARROWEST * right) & (left < largest)
         if not coarse.any() or len(grid) > _MAX_INTERVALS:
             break
         grid = np.union1d(grid, middle[coarse])

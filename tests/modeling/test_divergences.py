@@ -9,6 +9,9 @@ import privfair_cvx as pf
 from privfair_cvx._modeling.information import Information
 from privfair_cvx._modeling.outcomes import Outcomes
 from privfair_cvx._modeling.tangents import fit_tangents
+from privfair_cvx._schemas import statements
+from privfair_cvx._schemas.values import strict_json
+from privfair_cvx._verifier.divergences import divergence_of
 
 T = np.geomspace(0.02, 30, 23)
 AT_FOUR = {
@@ -82,6 +85,15 @@ def test_tangents_bound_the_conjugate_closely_from_above(name):
     excess = fit_tangents(f.value, 50, 1e-7).conjugate(x) - f.conjugate(x - f.tilt) - f.tilt
     assert (excess >= 0).all()
     assert (excess < 1e-6 * np.maximum(1, np.maximum(T, np.abs(f.value(T))))).all()
+
+
+@pytest.mark.parametrize("accuracy", [1e-6, 1e-11])
+def test_the_verifier_can_bound_the_conjugate_up_to_the_last_slope_of_the_tangents(accuracy):
+    f = pf.divergence("(t - 1) * log(t)")._forms
+    lines = fit_tangents(f.value, 16, accuracy)
+    checker = divergence_of(statements.Divergence(statements.CUSTOM, strict_json(f.tree)), None)
+    x = np.array([lines.slope_limit * (1 - 1e-12)])
+    assert checker.conjugate(lines.points, lines.domain)(x) <= lines.conjugate(x) + 1e-9
 
 
 @pytest.mark.parametrize("name", OWN)
