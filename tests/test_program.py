@@ -28,6 +28,7 @@ from privfair_cvx.terms import (
     information,
     ldp,
     maximal_leakage,
+    sibson,
     total_variation,
 )
 
@@ -212,6 +213,27 @@ def test_a_label_that_is_a_function_of_the_data_is_proved_on_the_flat_part_of_th
         source, maximize=information("S"), subject_to=[information("Y") <= 0.7]
     ).solve()
     assert (result.status, result.objective) == ("optimal", pytest.approx(0.7, abs=1e-6))
+
+
+def test_a_budget_that_cancels_the_reward_is_proved_beside_a_cost_on_accuracy():
+    """S and Z are Y, so the reward is the budget. Codes can spend it and leave the best guess."""
+    source = pf.Source(np.eye(2)[:, :, None] * np.eye(2) * [0.7, 0.3])
+    goal = information("S") - 0.1 * accuracy("Z")
+    result = pf.Program(source, maximize=goal, subject_to=[information("Y") <= 0.02]).solve()
+    assert result.status == "optimal"
+    assert result.objective == pytest.approx(0.02 - 0.1 * 0.7, abs=1e-6)
+
+
+@pytest.mark.parametrize("order", [1.5, 8])
+def test_a_sibson_information_of_zero_is_independence(order, tmp_path):
+    exact, own = (
+        pf.Program(FOUR_AXES, maximize=information("S"), subject_to=[term <= 0]).solve()
+        for term in (information("race"), sibson(order, "race"))
+    )
+    assert own.objective == pytest.approx(exact.objective, abs=1e-6)
+    assert list(own.prices.values()) == [np.inf]
+    pf.save(tmp_path / "proof.json", own)
+    assert pf.verify(tmp_path / "proof.json", rigorous=True).optimal
 
 
 def test_a_cap_on_total_variation_among_many_groups_is_proved():

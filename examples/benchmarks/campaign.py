@@ -13,8 +13,6 @@ SEEDS = range(10_000, 13_000)
 
 
 def trial(seed):
-    import cvxpy  # noqa: F401 (so that its import is not timed)
-
     _, gains, limits = draw(seed)
     kinds = {term["term"] for _, term in gains} | {term["term"] for term, _, _ in limits}
     run = {"seed": seed, "hard": bool(kinds & {"ldp", "total_variation"}), "closed": False}

@@ -6,6 +6,7 @@ linear program over sampled posteriors, any solution of which is a real channel.
 
 from itertools import combinations
 
+import cvxpy as cp
 import numpy as np
 from scipy.optimize import linprog
 from scipy.special import xlogy
@@ -24,6 +25,8 @@ F = {
     "(t - 1) * log(t)": lambda t: (t - 1) * np.log(t),
 }
 UNBOUNDED = ("reverse_kl", "(t - 1) * log(t)")  # As rewards, these have no optimum.
+LOGARITHMS = ("maximal_leakage", "sibson")  # Each is a multiple of the logarithm of a sum.
+LINEAR = ("distortion", "convex")  # Each is a matrix here, and names the codes.
 
 
 def draw_source(rng):
@@ -73,6 +76,7 @@ def draw_term(rng, joint, *, reward):
             {"term": "total_variation", "of": "Z", "given": "S"},
             *[{"term": "ldp", "of": str(rng.choice(["Y", "Y", "Z"]))}] * 2,
             {"term": "maximal_leakage", "of": str(rng.choice(["Y", "Z"]))},
+            {"term": "sibson", "of": str(rng.choice(["Y", "Z"])), "order": rng.choice([1.5, 2, 8])},
             {"term": "accuracy", "of": str(rng.choice(["Y", "Z"]))},
         ]
     return options[rng.integers(len(options))]
@@ -101,7 +105,7 @@ def draw(seed):
             gains.append((0.5, {"term": "accuracy", "of": "Z"}))
     for _ in range(rng.integers(1, 4)):
         cost = draw_term(rng, joint, reward=False)
-        if cost["term"] in ("ldp", "maximal_leakage") or rng.random() < 0.5:
+        if cost["term"] in ("ldp", *LOGARITHMS) or rng.random() < 0.5:
             share = 0.0 if rng.random() < 0.08 else 10 ** rng.uniform(-1.7, 0)
             limits.append((cost, "<=", abs(between(cost, share))))
         else:
@@ -111,11 +115,17 @@ def draw(seed):
         distortion = {"term": "distortion", "matrix": rng.integers(0, 5, (n, 3)).astype(float)}
         gains = [(-1.0, distortion), *(gain for gain in gains if gain[0] < 0)]
         limits = [limit for limit in limits if limit[1] == "<="]
+        if rng.random() < 0.5:  # A constraint of one's own, which a uniform channel meets.
+            own = {"term": "convex", "matrix": rng.random((n, 3)).round(2)}
+            limits.append((own, "<=", round(value(joint, own, np.full((n, 3), 1 / 3)) + 1e-3, 3)))
     return joint, gains, limits
 
 
 def program_of(source, gains, limits):
     def term(described):
+        if described["term"] == "convex":
+            weighted = source.p_y[:, None] * described["matrix"]
+            return pf.terms.convex(lambda W: cp.sum(cp.multiply(weighted, W)))
         arguments = {key: item for key, item in described.items() if key != "term"}
         return getattr(pf.terms, described["term"])(**arguments)
 
@@ -151,6 +161,8 @@ def by_code(joint, term, columns):
         return np.array([0 * columns[0], *pairs])
     if kind == "maximal_leakage":
         return rates[0].max(axis=0)[None]
+    if kind == "sibson":
+        return (priors[0] @ rates[0] ** term["order"])[None] ** (1 / term["order"])
     total = 0
     for prior, r in zip(priors, rates, strict=True):
         m = prior @ r / prior.sum()
@@ -168,13 +180,17 @@ def _log_ratios(joint, term, columns):
         return np.where(rates.any(axis=0), np.log(rates.max(axis=0) / rates.min(axis=0)), 0.0)
 
 
+def _multiple(term):
+    return term["order"] / (term["order"] - 1) if "order" in term else 1
+
+
 def value(joint, term, channel):
-    if term["term"] == "distortion":
+    if term["term"] in LINEAR:
         return joint.sum(axis=(0, 1)) @ (term["matrix"] * channel).sum(axis=1)
     if term["term"] == "ldp":
         return _log_ratios(joint, term, channel).max()
     level = by_code(joint, term, channel).sum(axis=1).max()
-    return np.log(level) if term["term"] == "maximal_leakage" else level
+    return _multiple(term) * np.log(level) if term["term"] in LOGARITHMS else level
 
 
 def excess(joint, limits, channel):
@@ -217,7 +233,7 @@ def challenge(joint, gains, limits, near, seed, count=400):
     """The objective of the best feasible channel that the linear program finds, or None."""
     t = _sample(joint, limits, near, np.random.default_rng(seed), count)
     used = [term for _, term in gains] + [term for term, _, _ in limits]
-    plain = [term for term in used if term["term"] not in ("ldp", "distortion")]
+    plain = [term for term in used if term["term"] not in ("ldp", *LINEAR)]
     t = t[
         :, np.all([(by_code(joint, term, t) < 1e6).all(axis=0) for term in plain] + [t[0] >= 0], 0)
     ]
@@ -226,8 +242,8 @@ def challenge(joint, gains, limits, near, seed, count=400):
     t = np.tile(t, names.max() + 1)
 
     def parts(term):
-        if term["term"] == "distortion":
-            return (joint.sum(axis=(0, 1)) @ (matrix[:, names] * t))[None]
+        if term["term"] in LINEAR:
+            return (joint.sum(axis=(0, 1)) @ (term["matrix"][:, names] * t))[None]
         return by_code(joint, term, t)
 
     # The variables are each column's mass, and then the largest part of each weighted cost.
@@ -238,9 +254,10 @@ def challenge(joint, gains, limits, near, seed, count=400):
             bounds.append(0.0)
     for term, sense, limit in limits:
         sign = 1 if sense == "<=" else -1
+        level = np.exp(limit / _multiple(term)) if term["term"] in LOGARITHMS else limit
         for part in [] if term["term"] == "ldp" else parts(term):
             rows.append(sign * np.append(part, 0 * extra[0]))
-            bounds.append(sign * (np.exp(limit) if term["term"] == "maximal_leakage" else limit))
+            bounds.append(sign * level)
     found = linprog(
         np.append(np.zeros(t.shape[1]), [-weight for weight, _ in gains]),
         A_ub=rows,

@@ -57,10 +57,8 @@ class Search:
         lagrangian = Lagrangian(instance, duals, accuracy)
         if not lagrangian.moved:
             return lagrangian, duals
-        # No reward is left, so the prior is the best posterior, and the best λ is a constant.
-        duals = replace(
-            duals, multipliers=raised - lagrangian.costs.spent(np.ones((len(raised), 1)))
-        )
+        # No reward is left, so the prior is the best posterior, and the best λ is known.
+        duals = replace(duals, multipliers=raised - lagrangian.costs.at_prior())
         return Lagrangian(instance, duals, accuracy), duals
 
     def target(self, lagrangian: Lagrangian, objective: float) -> float:

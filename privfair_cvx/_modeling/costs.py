@@ -124,6 +124,19 @@ class Costs:
                 total += cost.price.amount * (cost.price.shares @ cost.measure.by_code(columns))
         return total
 
+    def at_prior(self) -> Array:
+        """Scores [y] that lie under the costs, and touch them at the code that tells nothing.
+
+        Only an accuracy can be lower at another posterior, so only it needs a slope.
+        """
+        blank = np.ones((len(self.p), 1))
+        scores = self.spent(blank) * blank
+        for cost in self.all:
+            if (measure := cost.measure).n_actions:
+                touching = measure.decoder_scores(measure.tangent(blank))
+                scores += cost.price.amount * (touching - self.p @ touching)
+        return scores[:, 0]
+
     def bound(
         self,
         scores: Array,

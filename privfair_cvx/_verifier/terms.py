@@ -289,13 +289,20 @@ class Sibson(MaximalLeakage):
         return exp((exact(limit) / self.dual_order).clip(0, 700)).clip(0, 2.0 * self.width)
 
     def minorant(self, price: float, charge: Charge, shares: Array | None) -> Minorant:
-        """By Hölder's inequality, Σ σ[k] p(u|k) is at most ψ times the dual norm of σ / p(k)."""
+        """By Hölder's inequality, Σ p(k) g[k] p(u|k) is at most ψ times the dual norm of g.
+        A proof stores g times p(k)^(1 − 1/α)."""
+        scale = exp(log(self.outcomes.prior) / self.dual_order)
 
         def minorant(sigma: Array) -> Interval:
-            weights = _mixture(sigma, 1.0) / self.outcomes.prior
+            weights = _mixture(sigma, 1.0) / scale
             return self.outcomes.scores(price * weights / self._norm(weights, self.dual_order))
 
         return minorant
+
+    def cone(self, limit: Fraction, charge: Charge) -> Minorant:
+        """The norm is strictly convex, so the term is zero only where a code's rates are equal."""
+        require(limit <= 0, "a Sibson information above zero is charged as a cone")
+        return lambda sigma: self.outcomes.scores(sigma - self.outcomes.mean(sigma))
 
 
 class Linear(Term):

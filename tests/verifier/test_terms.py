@@ -99,12 +99,13 @@ def test_sibsons_minorant_touches_it_and_never_passes_it(order):
     channel, p_zy = random_channel(5, 40, seed=2), TERMS_SOURCE.marginal("Z", "Y")
     p_z = p_zy.sum(axis=1)
     rates = p_zy @ channel / p_z[:, None]
+    scaled = p_z[:, None] ** (1 / order) * rates
     psi = (p_z @ rates**order) ** (1 / order)
     with np.errstate(all="ignore"):
         setting = terms.Setting(Source(TERMS_SOURCE.joint, axes, Work()), None)
         term = terms.KINDS["sibson"](setting, order, "Z")
         value = term.value(exact(channel)).middle
-        scores = term.minorant(3.0, None, None)(p_z[:, None] * rates ** (order - 1)).middle
+        scores = term.minorant(3.0, None, None)(scaled ** (order - 1)).middle
         level = term.level(Fraction(value)).middle
     assert value == pytest.approx(order / (order - 1) * np.log(psi.sum()), abs=1e-12)
     assert level == pytest.approx(psi.sum(), rel=1e-12)

@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-
 from privfair_cvx._base.checks import Array
 from privfair_cvx._base.errors import InputError
 from privfair_cvx._modeling.algebra import CAP, Term, as_axes, as_real, axes_arguments
-from privfair_cvx._modeling.measure import Conic, Measure, Price, linked, tiled
+from privfair_cvx._modeling.information import Band
+from privfair_cvx._modeling.measure import Conic, Measure, Price, linked, mixture, tiled
 from privfair_cvx._modeling.outcomes import Outcomes
 from privfair_cvx._modeling.source import Source
 
@@ -43,18 +42,19 @@ class sibson(Term):
 
 
 class _Sibson(Measure):
-    """ψ is a norm of the rates, so by Hölder's inequality its minorants are the dual unit ball."""
+    """ψ is a norm of the rates, so by Hölder's inequality its minorants are the dual unit ball.
+
+    The multipliers are those of p(k)^(1/α)·p(u|k), whose plain α-norm is ψ. On that scale a
+    solver's error in a rare outcome's multiplier stays small in the dual norm.
+    """
 
     def __init__(self, outcomes: Outcomes, order: float) -> None:
         self.outcomes, self.width, self._order = outcomes, len(outcomes), order
         self._dual_order = order / (order - 1)
-
-    def _norm(self, values: Array, order: float) -> Array:
-        largest = values.max(axis=0) + 1e-300  # Dividing by it keeps the powers in range.
-        return largest * (self.outcomes.prior @ (values / largest) ** order) ** (1 / order)
+        self._scale = outcomes.prior[:, None] ** (1 / order)
 
     def by_code(self, channel: Array) -> Array:
-        return self._norm(self.outcomes.rates(channel), self._order)[None]
+        return _norm(self._scale * self.outcomes.rates(channel), self._order)[None]
 
     def value(self, channel: Array) -> float:
         return max(self._dual_order * math.log(self.by_code(channel).sum()), 0.0)
@@ -64,16 +64,26 @@ class _Sibson(Measure):
         return level, level / self._dual_order
 
     def conic(self, cp: Any, channel: Any) -> Conic:
-        """r ≤ z^(1/α)·n^(1 − 1/α) for each entry, with Σ p(k) z = n, says that n ≥ ‖r‖."""
-        rates, link = linked(cp, self.outcomes.rates(channel), "p_u_given_k")
+        """r ≤ z^(1/α)·n^(1 − 1/α) for each entry, with Σ z = n, says that n ≥ ‖r‖."""
+        scaled = cp.multiply(self._scale, self.outcomes.rates(channel))
+        rates, link = linked(cp, scaled, "scaled_rates")
         powers = cp.Variable(rates.shape, name="scaled_powers")
-        norms, equality = linked(cp, self.outcomes.prior @ powers, "norms")
+        norms, equality = linked(cp, cp.sum(powers, axis=0), "norms")
         entries = (
             cp.vec(part, order="C") for part in (powers, tiled(cp, norms, self.width), rates)
         )
         return Conic(cp.sum(norms), [link, equality, cp.PowCone3D(*entries, 1 / self._order)], link)
 
     def minorant(self, multipliers: Array, price: Price) -> Array:
-        sigma = np.maximum(multipliers, 0.0)
-        sigma = (sigma + (sigma.max(axis=0) == 0)) / self.outcomes.prior[:, None]
-        return self.outcomes.spread(sigma * (price.amount / self._norm(sigma, self._dual_order)))
+        sigma = mixture(multipliers, 1.0)
+        sigma *= price.amount / _norm(sigma, self._dual_order)
+        return self.outcomes.spread(sigma * self._scale / self.outcomes.prior[:, None])
+
+    def cone(self, limit: float) -> Measure | None:
+        """Near zero the term is quadratic in the dependence, so no finite price would do."""
+        return Band(self.outcomes, 1.0, 1.0) if limit == 0 else None
+
+
+def _norm(values: Array, order: float) -> Array:
+    largest = values.max(axis=0) + 1e-300  # Dividing by it keeps the powers in range.
+    return largest * ((values / largest) ** order).sum(axis=0) ** (1 / order)
