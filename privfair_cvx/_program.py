@@ -51,7 +51,7 @@ class Solvable(Stated):
         check_n_jobs(n_jobs)
         rng = np.random.default_rng(None if seed is None else as_count("seed", seed, least=0))
         restarts = None if restarts is None else as_count("restarts", restarts)
-        first = None if start is None else self._channel(start, "start")[self.source.p_y > 0]
+        first = None if start is None else self._channel(start, "start")
         return _solving.solve(self, method, first, Starts(rng, restarts, n_jobs, progress))
 
     def evaluate(self, channel: ArrayLike) -> Any:

@@ -64,9 +64,13 @@ def require(settings: Settings, instance: Instance, start: Array | None = None) 
         methods.require(settings.name, instance, width)
 
 
-def solve(problem: Any, method: object, start: Array | None, starts: Starts) -> Result:
+def solve(
+    problem: Any, method: object, start: Array | None, starts: Starts, *, certify: bool = True
+) -> Result:
+    """`start` has a row for every symbol. Without `certify`, "auto" proves only what is convex."""
     instance = Instance.of(problem.program)
-    settings = choose_method(method, instance)
+    settings = choose_method(method, instance, certify=certify)
+    start = None if start is None else start[instance.support]
     require(settings, instance, start)
     searching = settings if isinstance(settings, Global) else Global()
 

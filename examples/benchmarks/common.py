@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -28,6 +29,23 @@ def cpu_timed(call, *arguments, **options):
     began = time.process_time()
     result = call(*arguments, **options)
     return result, time.process_time() - began
+
+
+def beside_baseline(script):
+    """What a script prints as JSON, as [run, ...], for this release and for any baseline.
+
+    PRIVFAIR_BASELINE is a checkout of an earlier release. The two take turns, three times each.
+    """
+    homes = {"This release": Path(pf.__file__).parents[1]}
+    if os.environ.get("PRIVFAIR_BASELINE"):
+        homes["Baseline"] = os.environ["PRIVFAIR_BASELINE"]
+    runs = {name: [] for name in homes}
+    for _ in range(3):
+        for name, home in homes.items():
+            environment = os.environ | {"PYTHONPATH": str(home)}
+            printed = subprocess.check_output([sys.executable, script], env=environment)
+            runs[name].append(json.loads(printed))
+    return runs
 
 
 def peak_megabytes():

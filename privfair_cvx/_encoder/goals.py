@@ -13,6 +13,7 @@ import numpy as np
 from privfair_cvx._base.errors import InputError, PrivFairWarning, unknown
 from privfair_cvx._encoder.budgets import axes_of, budgets_of, is_gap, read_constraints, terms_in
 from privfair_cvx._encoder.decoding import check_utility, gains_of
+from privfair_cvx._global.method import Starts
 from privfair_cvx._local.settings import METHODS
 from privfair_cvx._modeling.algebra import Constraint, Sum
 from privfair_cvx._modeling.results import Result
@@ -22,11 +23,12 @@ from privfair_cvx._modeling.terms.ldp import ldp
 from privfair_cvx._modeling.terms.total_variation import total_variation
 from privfair_cvx._problem import BUDGETS, WEIGHTS, Problem
 from privfair_cvx._program import Program
+from privfair_cvx._solving import solve
 
 DEFAULT_ALPHA = 20.0
 DEFAULT_BETA = 0.005
 
-_FEW_CLASSES = 12
+_FEWEST_CLASSES, _FEW_CLASSES, _FEW_SYMBOLS = 5, 12, 64
 # Codes × (classes + groups) is the size of the dense system in each Newton step.
 _LARGEST_SYSTEM = 3_000
 
@@ -152,12 +154,24 @@ class Goal:
     def _attempt(self, source: Source, seed: int, share: float) -> Result:
         is_free = self.method == "auto" and not self.decides
         start = _class_start(source.joint, self.arguments) if is_free else None
-        result = self.program(source, share).solve(
-            self.method, seed=int(seed), start=start, restarts=None if start is None else 1
+        starts = Starts(np.random.default_rng(int(seed)), restarts=None if start is None else 1)
+        result = solve(
+            self.program(source, share),
+            self.method,
+            start,
+            starts,
+            certify=_is_quick_to_prove(source),
         )
         if result.status == "interrupted":
             raise KeyboardInterrupt
         return result
+
+
+def _is_quick_to_prove(source: Source) -> bool:
+    """With many classes a proof takes many times as long as the rest of a fit, and may not close.
+    A fit is often one of many, so it leaves those proofs to `method="global"`."""
+    n_classes, _, n_symbols = source.joint.shape
+    return n_classes <= (_FEW_CLASSES if n_symbols <= _FEW_SYMBOLS else _FEWEST_CLASSES)
 
 
 def _class_start(joint: np.ndarray, arguments: Mapping[str, Any]) -> np.ndarray | None:

@@ -25,7 +25,7 @@ MAX_BOXED = 64  # With more rewarded outcomes, no cover is tried.
 _CHUNK = 8_192  # Cells whose working arrays are held at once.
 _SMALL_BATCH = 2_500  # In the units of `Effort`.
 _LAST_WORK = 1e6  # What a cover may still spend once the allowance is gone.
-_SAMPLE = 128  # Cells that are followed down to foresee the size of a cover.
+_SAMPLE = 256  # Cells that are followed down to foresee the size of a cover.
 _LARGE = 1_500  # Open cells past which that, and a closer look at the best ones, are worth it.
 
 
@@ -204,7 +204,7 @@ def cover(
             allowed = min(allowed, tree.count + int(60_000 / solver.work_per_cell) + 40)
         elif len(waiting) > _LARGE and not foreseen:
             foreseen = True
-            if _foresee(tree, waiting, 3 * allowed) > 3 * allowed:
+            if _foresee(tree, waiting, allowed) > allowed:
                 break
         order = np.argsort(-waiting.upper, kind="stable")
         room = min(allowed - tree.count, 8 * _CHUNK if solver.batched else 512)
@@ -248,7 +248,10 @@ def _look_closer(tree: _Tree, waiting: _Open) -> None:
 
 
 def _foresee(tree: _Tree, waiting: _Open, too_many: float) -> float:
-    """Estimate how many cells the cover will need, by following a random few of them down."""
+    """Estimate how many cells the cover will need, by following a random few of them down.
+
+    A few cells have most of the descendants, so the estimate is more often low than high.
+    """
     rng, trial = np.random.default_rng(0), _Tree(tree.solver, tree.target)
     total, weight = float(tree.count), 1.0
     while len(waiting) and total <= too_many and not tree.solver.effort.expired:

@@ -68,6 +68,17 @@ def test_twenty_classes_each_get_a_code():
     assert fitted.result_.utility == pytest.approx(math.log(20), abs=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("n_classes", "method", "status"),
+    [(6, "auto", "optimal"), (13, "auto", "converged"), (13, "global", "optimal")],
+)
+def test_a_proof_for_many_classes_must_be_asked_for(n_classes, method, status):
+    x, z = np.arange(520) % 3, np.arange(520) // 260
+    s = (x + np.random.default_rng(0).binomial(n_classes, 0.1 + 0.4 * x)) % n_classes
+    fitted = pf.PrivFairEncoder(method=method).fit(x[:, None], s, sensitive_features=z)
+    assert (len(fitted.classes_), fitted.result_.status) == (n_classes, status)
+
+
 def test_of_two_independent_bits_the_label_is_kept_and_the_group_dropped():
     X = np.tile([[0, 0], [0, 1], [1, 0], [1, 1]], (50, 1))
     fitted = pf.PrivFairEncoder(alpha=1, beta=0.1, output="integer")
