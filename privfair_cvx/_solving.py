@@ -45,12 +45,12 @@ def choose_method(method: object, instance: Instance, *, certify: bool = True) -
 
 def local_width(instance: Instance, start: Array | None) -> int:
     """How many codes a local method works with."""
-    n_codes, room = instance.statement.n_codes, int(min(1 / (instance.floor + 1e-300), 1e9))
+    n_codes, room = instance.statement.n_codes, instance.codes_allowed
     if start is None:
         return n_codes or min(len(instance.p) + 2, 16, room)
-    if start.shape[1] > (n_codes or room):
+    if start.shape[1] > room:
         raise InputError(
-            f"start has {start.shape[1]} codes, but n_codes and floor allow only {n_codes or room}."
+            f"start has {start.shape[1]} codes, but n_codes and floor allow only {room}."
         )
     return n_codes or start.shape[1]
 
@@ -106,7 +106,7 @@ def _local_starts(
 ) -> list[Array]:
     width, channels = local_width(instance, None), []
     if start is not None:
-        width = instance.statement.n_codes or min(start.shape[1], int(1 / (instance.floor + 1e-9)))
+        width = instance.statement.n_codes or min(start.shape[1], instance.codes_allowed)
         start = merge_codes(instance, start, n_codes=width) if start.shape[1] > width else start
         full = start.shape[1] == width
         channels = [lift(start, instance.floor) if full else pad_codes(instance, start, width)]

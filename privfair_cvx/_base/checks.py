@@ -32,11 +32,22 @@ def as_number(name: str, value: object, *, positive: bool = False) -> float:
     return number
 
 
-def as_count(name: str, value: object, *, least: int = 1) -> int:
-    """A whole number of at least `least`."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+def as_count(name: str, value: object, *, least: int = 1, most: float = np.inf) -> int:
+    """A whole number in its range."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Integral)
+        or not least <= int(value) <= most
+    ):
+        span = f"from {least} to {most:,}" if most < np.inf else f"of at least {least}"
+        raise InputError(f"{name} must be a whole number {span}, not {value!r}.")
     return int(value)
+
+
+def check_count(name: str, value: object, least: int, most: float = np.inf) -> None:
+    """Refuse a setting that is neither None nor a whole number in its range."""
+    if value is not None:
+        as_count(name, value, least=least, most=most)
 
 
 def check_n_jobs(n_jobs: object) -> None:

@@ -10,23 +10,15 @@ import numpy as np
 from privfair_cvx._base.errors import InputError, unknown
 from privfair_cvx._modeling.algebra import Constraint, as_sum
 from privfair_cvx._modeling.source import DEFAULT_AXES, Source
+from privfair_cvx._modeling.statement import as_constraints
 from privfair_cvx._modeling.terms.total_variation import total_variation
-from privfair_cvx._modeling.text import read_constraint
 from privfair_cvx._problem import BUDGETS, Problem
 
 
 def read_constraints(subject_to: Any) -> list[Constraint]:
     """Constraints from one or several, each of which may be its text."""
-    if subject_to is None:
-        return []
-    given = subject_to if isinstance(subject_to, list | tuple) else [subject_to]
-    constraints = [read_constraint(own) if isinstance(own, str) else own for own in given]
+    constraints = list(as_constraints(subject_to))
     for constraint in constraints:
-        if not isinstance(constraint, Constraint):
-            raise InputError(
-                "subject_to takes constraints such as 'total_variation(Z, given=S) <= 0.05', "
-                f"not {constraint!r}."
-            )
         for term in terms_in(constraint):
             if not hasattr(term, "of"):
                 raise InputError(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from privfair_cvx._base.checks import check_count
 from privfair_cvx._base.errors import InputError, PrivFairWarning, unknown
 from privfair_cvx._encoder.combinations import NO_SYMBOL, Cells, Counts, count_cells, fit_cells
 from privfair_cvx._encoder.levels import Census, Levels
@@ -43,16 +43,6 @@ _ROWS_A_SYMBOL, _MOST_SYMBOLS = 40, 64
 # The rows that exact cells need on average, for information and for decisions. A decision follows
 # the noise in each cell's counts all the way, where scores borrow from the neighbouring cells.
 _ROWS_A_CELL, _ROWS_A_DECIDING_CELL = 20, 200
-
-
-def check_count(name: str, value: object, least: int, most: int | None = None) -> None:
-    """Refuse a setting that is neither None nor a whole number in its range."""
-    if value is None:
-        return
-    whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
-    if not whole or not least <= int(str(value)) <= (most or math.inf):
-        span = f"from {least} to {most:,}" if most else f"of at least {least}"
-        raise InputError(f"{name} must be a whole number {span}: got {value!r}.")
 
 
 @dataclass(frozen=True, kw_only=True)

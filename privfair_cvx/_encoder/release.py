@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from privfair_cvx._base.checks import check_count
 from privfair_cvx._base.errors import InputError, PrivFairWarning
 from privfair_cvx._encoder.ids import id_text, id_text_of_version_1
-from privfair_cvx._encoder.quantising import check_count
 
 MIN_KEY_BYTES = 16
 DRAW_BITS = 53  # All that a double holds.

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from privfair_cvx._base.checks import check_count
 from privfair_cvx._base.errors import InputError, PrivFairWarning
 from privfair_cvx._encoder.budgets import read_constraints
 from privfair_cvx._encoder.decoding import best_actions, gains_of, warn_if_one_decision
@@ -18,7 +19,7 @@ from privfair_cvx._encoder.goals import Goal
 from privfair_cvx._encoder.model import DRAW_VERSION, Amounts, Model, Names, Promise
 from privfair_cvx._encoder.outcomes import Outcomes, find_outcomes, with_pooling
 from privfair_cvx._encoder.promise import SHARE_ASIDE, Budget, Split, set_aside, walk
-from privfair_cvx._encoder.quantising import Quantised, Quantising, check_count, quantise
+from privfair_cvx._encoder.quantising import Quantised, Quantising, quantise
 from privfair_cvx._encoder.release import EPSILON_TOLERANCE, drawn_epsilon
 from privfair_cvx._encoder.tally import as_read_by, tally_rows
 from privfair_cvx._modeling.chances import IN_USE, beliefs

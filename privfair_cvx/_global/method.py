@@ -109,7 +109,7 @@ def solve_globally(
     """Find the optimum with no limit on codes, then fit it to the limits that the program has."""
     state = Search.begin(replace(instance, floor=0.0), Effort.of(settings))
     run = Run(_first_channel(instance, start, starts.rng))
-    most = instance.statement.n_codes or int(min(1 / (instance.floor + 1e-300), MAX_CODES))
+    most = instance.statement.n_codes or min(instance.codes_allowed, MAX_CODES)
     if state.proof.argument == "constant":
         run = Run(np.ones((len(instance.p), 1)), status="converged")
         run.step(run.channel, instance.read(run.channel))

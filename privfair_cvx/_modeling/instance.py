@@ -136,6 +136,11 @@ class Instance:
         named = any(measure.names_codes for measure in self.measures)
         return (self.statement.n_codes or 0) if named else 0
 
+    @property
+    def codes_allowed(self) -> int:
+        """The program's own limit, or else as many codes as the floor has room for."""
+        return self.statement.n_codes or int(min(1 / (self.floor + 1e-300), 1e9))
+
     @cached_property
     def absorbing(self) -> int | None:
         """The cost on the data itself whose multipliers a bound need not store."""
