@@ -327,6 +327,10 @@ def program(**arguments):
         (lambda: program(subject_to=[total_variation("sex") >= 0.1]), "is a cost"),
         (lambda: program(maximize=information("S") - ldp()), r"ldp\(\) can only stand alone"),
         (lambda: program(subject_to=[maximal_leakage() >= 1]), "only stand alone"),
+        (
+            lambda: program(maximize=information("Y", divergence="-log(2 - t)")).solve(),
+            "is a reward, but a channel can leave the domain",
+        ),
         (lambda: program(subject_to=[ldp() <= -1]), "never negative"),
         (lambda: program(subject_to=[information("sex")]), "subject_to takes constraints"),
         (lambda: program(minimize=information("Y")), "one of maximize and minimize"),

@@ -8,8 +8,8 @@ from common import cpu_timed, print_table
 from joblib import Parallel, delayed
 from trials import draw, run_trial
 
-# The search was developed on seeds below 10,000, so it is judged on others.
-SEEDS = range(10_000, 13_000)
+# The search was developed on lower seeds, so it is judged on these.
+SEEDS = range(20_000, 23_000)
 
 
 def trial(seed):

@@ -61,6 +61,7 @@ def solve_convex(
         run.blocks, run.prices, run.status = (certificate,), answer.prices, "converged"
         if not state.is_closed(run.history[-1].objective):
             state.bound(answer.duals, run.history[-1].objective, hurry=False)
+        state.stalled = not state.is_closed(run.history[-1].objective)
     except KeyboardInterrupt:
         run.interrupt(instance)
     return run, state
@@ -87,4 +88,6 @@ def _try_every_assignment(instance: Instance, effort: Effort, solver: str) -> tu
             best.step(run.channel, reading)
     bound, n_cells = max(proof.bound for proof in proofs), sum(proof.n_cells for proof in proofs)
     proof = Proof(bound, "assignments", cells=tuple(proofs), n_cells=n_cells)
-    return best, Search(instance, effort, proof, limited=False)
+    state = Search(instance, effort, proof, limited=False)
+    state.stalled = not state.is_closed(best.history[-1].objective)
+    return best, state

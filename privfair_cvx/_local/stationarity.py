@@ -45,6 +45,8 @@ def stationarity(instance: Instance, channel: Array) -> Stationarity:
     if found := by_gradient(instance, channel):
         return found
     objective = instance.read(channel).objective
+    if np.isinf(objective):
+        return Stationarity(np.inf, None)
     if not instance.n_named_codes:
         channel = channel[:, instance.p @ channel > 0]
     decoders, method = instance.decoders(channel), methods.fastest(instance)

@@ -7,7 +7,6 @@ from collections.abc import Callable
 import numpy as np
 
 from privfair_cvx._base.checks import Array
-from privfair_cvx._modeling.information import Information
 from privfair_cvx._modeling.instance import BUDGET_TOLERANCE, Instance
 
 # Mending aims this far inside the tolerance, so that the verifier's rounding cannot undo it.
@@ -44,7 +43,7 @@ def mend(instance: Instance, channel: Array) -> Array:
         channel = _remove_dependence(instance, channel)
     firm = [budget for budget in instance.budgets if not budget.elastic]
     # An f with a limited domain is a constraint too, even where it only has a weight.
-    limited = [j for j in instance.costs if _has_limited_domain(instance, j)]
+    limited = [j for j in instance.costs if instance.has_limited_domain(j)]
     watched = sorted({int(j) for b in firm for j in np.flatnonzero(b.coefficients)} | {*limited})
 
     def is_feasible(mixed: Array) -> bool:
@@ -69,11 +68,6 @@ def least_mixture(channel: Array, anchor: Array, is_feasible: Callable[[Array], 
         low, high = (low, middle) if is_feasible(mixed) else (middle, high)
     high = min(high * (1 + 1e-9) + 1e-15, 1.0)  # Off the very edge, where rounding would decide.
     return (1 - high) * channel + high * anchor
-
-
-def _has_limited_domain(instance: Instance, j: int) -> bool:
-    measure = instance.measures[j]
-    return isinstance(measure, Information) and measure.f.domain != (0.0, np.inf)
 
 
 def _remove_dependence(instance: Instance, channel: Array) -> Array:

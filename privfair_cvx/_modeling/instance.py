@@ -94,7 +94,7 @@ class Instance:
     def of(cls, statement: Statement) -> Instance:
         p_y, gain = statement.source.p_y, statement._gain
         named = zip(statement._constraint_names, statement.subject_to, strict=True)
-        return cls(
+        instance = cls(
             statement,
             support=p_y > 0,
             p=p_y[p_y > 0],
@@ -104,6 +104,13 @@ class Instance:
             budgets=tuple(_budget(statement, name, constraint) for name, constraint in named),
             floor=statement.floor,
         )
+        for j in instance.rewards:
+            if instance.has_limited_domain(j) and instance.extremes[1, j] == np.inf:
+                raise InputError(
+                    f"{instance.describe(j)} is a reward, but a channel can leave the domain of "
+                    "its f and so earn an infinite amount. Choose an f that is finite for t > 0."
+                )
+        return instance
 
     def seek(self) -> Instance:
         """The search for a feasible channel."""
@@ -150,6 +157,10 @@ class Instance:
     def is_leakage(self, j: int) -> bool:
         measure = self.measures[j]
         return isinstance(measure, Information) and measure.outcomes.is_data
+
+    def has_limited_domain(self, j: int) -> bool:
+        measure = self.measures[j]
+        return isinstance(measure, Information) and measure.f.domain != (0.0, np.inf)
 
     @cached_property
     def _independent(self) -> list[Measure]:

@@ -101,6 +101,9 @@ def _value(tree: Tree, t: Interval, margins: list[Interval]) -> Interval:
             return x if parts[1] else exact(np.ones(t.shape))
         case "power" if _is_even(parts[1]):
             return abs(x) ** parts[1]
+        case "power" if parts[1] > 0 and shape_of(parts[0]).nonneg:
+            # A base such as |t − 1| touches zero, but never leaves the domain.
+            return x ** parts[1]
         case "quad_over_lin":
             margins.append(others[0])
             return x**2 / others[0]

@@ -6,6 +6,7 @@ from known import (
     FAR_FROM_TRIVIAL_BEST,
     SLIDES_BEST,
     SMOOTH,
+    binary_symmetric,
     far_from_trivial,
     problems,
     random_channel,
@@ -67,6 +68,24 @@ def test_a_channel_from_outside_is_judged_as_it_is():
     assert certificate.objective == problem.evaluate(np.eye(9)).objective
     assert certificate.upper_bound == pytest.approx(SLIDES_BEST, abs=1e-6)
     assert (certificate.problem.floor, certificate.problem.n_codes) == (0, None)
+
+
+def test_a_poor_channel_of_a_convex_program_is_not_blamed_on_the_search():
+    program = pf.Program(binary_symmetric(), maximize="accuracy(S)", subject_to="ldp() <= 1")
+    certificate = program.certify(np.full((2, 2), 0.5))
+    assert certificate.global_gap == pytest.approx(0.4 * np.tanh(0.5), abs=1e-6)
+    assert certificate.message.endswith("above this one.")
+    assert not certificate.limited
+
+
+@pytest.mark.parametrize("weight", [1, -1])
+def test_a_channel_with_an_infinite_term_has_a_certificate_that_saves(weight, tmp_path):
+    goal = f"information(S) + {weight} * information(Y, divergence=reverse_kl)"
+    certificate = pf.Program(binary_symmetric(), maximize=goal).certify(np.eye(2))
+    assert (certificate.objective, certificate.stationarity_gap) == (weight * np.inf, np.inf)
+    pf.save(tmp_path / "proof.json", certificate)
+    found = pf.verify(tmp_path / "proof.json")
+    assert (found.ok, found.optimal) == (True, False)
 
 
 def test_a_channel_over_budget_is_never_certified():

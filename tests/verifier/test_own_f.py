@@ -39,6 +39,15 @@ def test_a_saved_f_needs_nothing_more(check, saved, tightened):
         check(document, f=lambda t: cp.power(t, 3) - 1)
 
 
+@pytest.mark.parametrize(
+    "f", ["abs(t - 1)**3", "pos(t - 2)**1.5", "inverse_ratio(abs(t - 1)**1.5)"]
+)
+def test_a_power_whose_base_touches_zero_is_defined_there(check, saved, tightened, f):
+    document = saved(pf.Problem(binary_symmetric(), beta=0.05, privacy=f).solve())
+    assert check(document).optimal
+    assert check(tightened(document)).failed == "bound"
+
+
 def test_an_f_with_an_unlisted_atom_must_be_passed(check, saved):
     own = pf.FDivergence(lambda t: cp.logistic(t) - np.logaddexp(0, 1))
     document = saved(pf.Problem(binary_symmetric(), beta=2, privacy=own).solve())
