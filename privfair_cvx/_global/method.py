@@ -79,7 +79,7 @@ def find_feasible(
     broken = " and ".join(instance.broken(run.history[-1].values))
     raise SolverError(
         f"No channel was found that meets {broken}, and no bound rules one out: the best misses "
-        f"by {-run.history[-1].objective:.2g}. Loosen the constraint."
+        f"by {-run.history[-1].objective:.2g}. Loosen it, or raise any limit on the search."
     )
 
 
