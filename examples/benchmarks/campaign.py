@@ -9,7 +9,7 @@ from joblib import Parallel, delayed
 from trials import draw, run_trial
 
 # The search was developed on lower seeds, so it is judged on these.
-SEEDS = range(20_000, 23_000)
+SEEDS = range(30_000, 33_000)
 
 
 def trial(seed):

@@ -22,6 +22,9 @@ class OneCode:
     """Maximise scores·q − costs over posteriors q = p·t, subject to `walls · t ≤ 0`.
 
     The walls may be crossed at a high `toll`, so that an empty box still has multipliers.
+
+    Attributes:
+        iterations: How many the last `solve` took.
     """
 
     def __init__(self, costs: Costs, n_walls: int, toll: float) -> None:
@@ -63,7 +66,7 @@ class OneCode:
         """The best t, the costs' multipliers, and the walls'. They need not be accurate."""
         objective = self._c.copy()
         objective[self._t] -= self._costs.p * scores
-        self._a.data[self._walls] = walls
+        self._a.data[self._walls], self.iterations = walls, 0
         for extra in CLARABEL_TRIES:
             settings = clarabel.DefaultSettings()
             settings.verbose, settings.max_iter = False, 80
@@ -72,6 +75,7 @@ class OneCode:
                 setattr(settings, name, value)
             data = self._p, objective, self._a, self._b, self._cones
             found = clarabel.DefaultSolver(*data, settings).solve()
+            self.iterations += found.iterations
             if found.status in (clarabel.SolverStatus.Solved, clarabel.SolverStatus.AlmostSolved):
                 break
         x, z = np.nan_to_num(found.x), np.nan_to_num(found.z)

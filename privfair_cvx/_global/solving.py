@@ -12,9 +12,12 @@ from privfair_cvx._global import interior
 from privfair_cvx._global.cells import Cells, bound, secants
 from privfair_cvx._global.effort import Effort
 from privfair_cvx._global.lagrangian import Lagrangian
+from privfair_cvx._modeling.information import Information
 
 _BATCH_ENTRIES = 60_000  # A batch's arrays should stay in the cache.
 _MOST_RESCUED = 40  # Of a batch that the interior-point method failed on.
+_USUAL_ITERATIONS = 16  # Of a conic solver on one cell. A hard cell takes ten times as many.
+_RARE = 1e-6  # A solver's multiplier for a rarer outcome may be mostly its error.
 
 
 class CellSolver:
@@ -58,7 +61,6 @@ class CellSolver:
         return OneCode(self.lagrangian.costs, 2 * self.n_boxed, toll)
 
     def _solve_conic(self, cells: Cells, chosen: Array, precision: float) -> None:
-        self.effort.spend(len(chosen) * self._conic_work, len(chosen))
         lagrangian, n, part = self.lagrangian, self.n_boxed, cells.take(chosen)
         slopes, scores = secants(part.ends), part.scores + lagrangian.margin
         rows = means = np.empty((0, len(lagrangian.p)))
@@ -72,13 +74,27 @@ class CellSolver:
             walls = np.vstack([low * means - rows, rows - high * means])
             tolerance = np.clip(max(1e-4 * part.sag[c], 0.01 * precision), 1e-11, 1e-6)
             t, sigma, pushes = self._one_code.solve(scores[:, c], walls, tolerance)
+            strain = max(self._one_code.iterations / _USUAL_ITERATIONS, 1.0)
+            self.effort.spend(strain * self._conic_work, 1)
             table[:n, c], table[n:, c] = (
                 slopes[:, c] + pushes[:n] - pushes[n:],
                 sigma,
             )
             t = np.maximum(t, 1e-30)
             cells.t[:, chosen[c]], cells.toll[chosen[c]] = t / (lagrangian.p @ t), 0.0
-        self._offer(cells, chosen, table)
+        self._offer(cells, chosen, table.copy())
+        if self._tame_rare_outcomes(table[n:]):
+            self._offer(cells, chosen, table)
+
+    def _tame_rare_outcomes(self, multipliers: Array) -> bool:
+        """Clip their multipliers, in place, to the range of the others'. Say if there were any."""
+        found = False
+        for cost in self.lagrangian.costs.stored:
+            rare, sigma = cost.measure.outcomes.prior < _RARE, multipliers[cost.rows]
+            if isinstance(cost.measure, Information) and rare.any():
+                sigma[rare] = np.clip(sigma[rare], sigma[~rare].min(0), sigma[~rare].max(0))
+                found = True
+        return found
 
     def _offer(self, cells: Cells, chosen: Array, table: Array) -> None:
         part = cells.take(chosen)

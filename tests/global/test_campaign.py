@@ -8,9 +8,12 @@ from known import TERMS_SOURCE
 import privfair_cvx as pf
 
 SIBSON_ON_A_RARE_SYMBOL = [1458, 1679, 2534]
+TWO_LEAKAGES_ON_A_RARE_SYMBOL = 20598
 
 
-@pytest.mark.parametrize("seed", [*range(30), *SIBSON_ON_A_RARE_SYMBOL])
+@pytest.mark.parametrize(
+    "seed", [*range(30), *SIBSON_ON_A_RARE_SYMBOL, TWO_LEAKAGES_ON_A_RARE_SYMBOL]
+)
 def test_no_trial_has_a_fault_and_each_closes(seed, tmp_path):
     result, _, faults = trials.run_trial(seed, tmp_path / "proof.json")
     assert faults == []
