@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext, redirect_stdout
 from functools import cache
 from typing import Any, TypeVar
 
@@ -55,8 +57,9 @@ def _was_interrupted(raw: Any, solver: str) -> bool:
 def call(problem: Any, solver: str, extra: dict[str, float]) -> str | None:
     """Run one solver. Return why it failed, if it did: the variables are then stale."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Inaccuracy is for the certificate to judge.
+        # Inaccuracy is for the certificate to judge. SCS prints its own warnings of it.
+        quiet = redirect_stdout(io.StringIO()) if solver == "SCS" else nullcontext()
+        with warnings.catch_warnings(action="ignore"), quiet:
             data, chain, inverse = problem.get_problem_data(
                 solver, enforce_dpp=True, solver_opts={}
             )

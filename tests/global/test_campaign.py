@@ -20,6 +20,13 @@ def test_no_trial_has_a_fault_and_each_closes(seed, tmp_path):
     assert result.status in ("optimal", "infeasible")
 
 
+def test_a_solver_that_fails_on_a_huge_reward_prints_nothing(capfd):
+    result, _, faults = trials.run_trial(30710)
+    assert faults == []
+    assert result.status == "optimal" or "Not proved optimal" in result.message
+    assert capfd.readouterr().out == ""
+
+
 def test_the_challenger_would_catch_a_bound_that_is_a_little_low():
     caught = 0
     for seed in range(10):
