@@ -28,7 +28,10 @@ from privfair_cvx._solving import solve
 DEFAULT_ALPHA = 20.0
 DEFAULT_BETA = 0.005
 
-_FEWEST_CLASSES, _FEW_CLASSES, _FEW_SYMBOLS = 5, 12, 64
+# With more classes a proof takes many times as long as the rest of a fit, and may not close. A fit
+# is often one of many, so it leaves those proofs to method="global".
+_PROVED_CLASSES = 5
+_FEW_CLASSES = 12
 # Codes × (classes + groups) is the size of the dense system in each Newton step.
 _LARGEST_SYSTEM = 3_000
 
@@ -155,23 +158,11 @@ class Goal:
         is_free = self.method == "auto" and not self.decides
         start = _class_start(source.joint, self.arguments) if is_free else None
         starts = Starts(np.random.default_rng(int(seed)), restarts=None if start is None else 1)
-        result = solve(
-            self.program(source, share),
-            self.method,
-            start,
-            starts,
-            certify=_is_quick_to_prove(source),
-        )
+        certify = len(source.classes) <= _PROVED_CLASSES
+        result = solve(self.program(source, share), self.method, start, starts, certify=certify)
         if result.status == "interrupted":
             raise KeyboardInterrupt
         return result
-
-
-def _is_quick_to_prove(source: Source) -> bool:
-    """With many classes a proof takes many times as long as the rest of a fit, and may not close.
-    A fit is often one of many, so it leaves those proofs to `method="global"`."""
-    n_classes, _, n_symbols = source.joint.shape
-    return n_classes <= (_FEW_CLASSES if n_symbols <= _FEW_SYMBOLS else _FEWEST_CLASSES)
 
 
 def _class_start(joint: np.ndarray, arguments: Mapping[str, Any]) -> np.ndarray | None:

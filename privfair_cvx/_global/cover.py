@@ -191,7 +191,8 @@ def cover(
     """
     solver = CellSolver(lagrangian, effort, boxed=True)
     allowed = effort.cells_allowed(solver.work_per_cell, lagrangian.n_boxed)
-    tree, foreseen = _Tree(solver, target), effort.max_cells is not None
+    # The size of the tree at which to foresee its end. A caller's own limit is used up instead.
+    tree, next_forecast = _Tree(solver, target), 0 if effort.max_cells is None else np.inf
     began, looked = effort.work, 2e5
     waiting = tree.bound(tree.fill_batch(_shave(tree, tree.roots(), allowed), allowed))
     while len(waiting) and tree.count < allowed and not effort.expired:
@@ -202,8 +203,8 @@ def cover(
             looked = effort.work - began
         if hurry and tree.excess > target:
             allowed = min(allowed, tree.count + int(60_000 / solver.work_per_cell) + 40)
-        elif len(waiting) > _LARGE and not foreseen:
-            foreseen = True
+        elif len(waiting) > _LARGE and tree.count >= next_forecast:
+            next_forecast = max(2 * tree.count, allowed // 16)
             if _foresee(tree, waiting, allowed) > allowed:
                 break
         order = np.argsort(-waiting.upper, kind="stable")

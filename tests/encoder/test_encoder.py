@@ -70,7 +70,7 @@ def test_twenty_classes_each_get_a_code():
 
 @pytest.mark.parametrize(
     ("n_classes", "method", "status"),
-    [(6, "auto", "optimal"), (13, "auto", "converged"), (13, "global", "optimal")],
+    [(5, "auto", "optimal"), (6, "auto", "converged"), (13, "global", "optimal")],
 )
 def test_a_proof_for_many_classes_must_be_asked_for(n_classes, method, status):
     x, z = np.arange(520) % 3, np.arange(520) // 260
