@@ -42,7 +42,7 @@ def measure():
 
 
 def main():
-    figures = {name: np.min(runs, axis=0) for name, runs in beside_baseline(__file__).items()}
+    figures = {name: np.min(runs, axis=0) for name, runs in beside_baseline(__file__, 3).items()}
     rows = []
     for k, (n_classes, size) in enumerate(TABLES):
         rows.append([n_classes, f"{size} categories" if size else "6 numbers"])

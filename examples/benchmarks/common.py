@@ -31,16 +31,16 @@ def cpu_timed(call, *arguments, **options):
     return result, time.process_time() - began
 
 
-def beside_baseline(script):
+def beside_baseline(script, turns):
     """What a script prints as JSON, as [run, ...], for this release and for any baseline.
 
-    PRIVFAIR_BASELINE is a checkout of an earlier release. The two take turns, three times each.
+    PRIVFAIR_BASELINE is a checkout of an earlier release. The two take turns.
     """
     homes = {"This release": Path(pf.__file__).parents[1]}
     if os.environ.get("PRIVFAIR_BASELINE"):
         homes["Baseline"] = os.environ["PRIVFAIR_BASELINE"]
     runs = {name: [] for name in homes}
-    for _ in range(3):
+    for _ in range(turns):
         for name, home in homes.items():
             environment = os.environ | {"PYTHONPATH": str(home)}
             printed = subprocess.check_output([sys.executable, script], env=environment)

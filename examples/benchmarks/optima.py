@@ -20,7 +20,7 @@ def measure():
 def main():
     reference_cases()
     rows = []
-    for name, figures in beside_baseline(__file__).items():
+    for name, figures in beside_baseline(__file__, turns=12).items():
         shortfall, gap, margin, seconds = np.min(figures, axis=0).T
         worst = [f"{shortfall.max():.0e}", f"{gap.max():.1e}", bool(margin.min() >= 0)]
         rows.append([name, *worst, f"{np.median(seconds):.3f}", f"{seconds.sum():.2f}"])
