@@ -154,7 +154,14 @@ def _climb_locally(
     if not ideal.history or any(budget.elastic for budget in instance.budgets):
         fallback = merge_codes(instance, feasible, n_codes=most)
         channels.append(pad_codes(instance, fallback, fallback.shape[1]))
-    run = climb_from(instance, local, channels, starts.n_jobs, starts.progress)
+    try:
+        run = climb_from(instance, local, channels, starts.n_jobs, starts.progress)
+    except SolverError:  # The search's own channel still stands, if it has one within the limits.
+        run = Run(mend(instance, channels[0]), status="iteration_limit", prices=ideal.prices)
+        reading = instance.read(run.channel)
+        if not ideal.history or instance.broken(reading.values):
+            raise
+        run.step(run.channel, reading)
     for candidate in (merge_codes(instance, run.channel, max_loss=1e-9), channels[0]):
         candidate = mend(instance, candidate)
         reading = instance.read(candidate)

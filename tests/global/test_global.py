@@ -94,3 +94,16 @@ def test_a_very_wide_start_is_narrowed():
 def test_auto_falls_back_to_a_local_method_where_no_proof_could_close():
     result = pf.Problem(random_source(30, 2, 40), n_codes=4, beta=0.05).solve()
     assert (result.method, result.status, result.certificate) == ("newton", "converged", None)
+
+
+def test_the_searchs_channel_is_kept_if_the_local_method_fails(monkeypatch):
+    def fail(*arguments):
+        raise pf.SolverError("No conic solver could solve a block.")
+
+    problem = slides(n_codes=2, max_total_variation=0.1)
+    best = problem.solve()
+    monkeypatch.setattr("privfair_cvx._global.method.climb_from", fail)
+    kept = problem.solve()
+    assert (kept.status, kept.channel.shape) == ("iteration_limit", (9, 2))
+    assert kept.certificate.feasible
+    assert 0.5 * best.objective < kept.objective <= best.certificate.upper_bound
