@@ -44,42 +44,42 @@ __all__ = [
 _HOMES = {
     "_encoder.classifier": ["PrivFairClassifier"],
     "_encoder.estimator": ["PrivFairEncoder"],
-    "_export.targets": ["export"],
+    "_encoder.export.targets": ["export"],
     "_files.saving": ["load", "save"],
-    "_frontier.points": ["Frontier"],
-    "_language.profile": ["leakage_profile"],
+    "_solve.frontier.points": ["Frontier"],
+    "_model.language.profile": ["leakage_profile"],
     "_files.sweeps": ["frontier"],
-    "_divergences.built_in": ["divergence"],
+    "_model.divergences.built_in": ["divergence"],
     "_base.errors": ["InputError", "PrivFairError", "PrivFairWarning", "SolverError"],
     "_base.units": ["BIT"],
-    "_divergences.fdivergence": ["FDivergence"],
-    "_language.results": ["Certificate", "Result"],
-    "_sources.source": ["Source"],
-    "_local.settings": ["ADMM", "Global", "Gradient", "Joint", "Newton"],
-    "_problem": ["Problem"],
-    "_program": ["Program"],
-    "_verifier.verify": ["verify"],
+    "_model.divergences.fdivergence": ["FDivergence"],
+    "_model.language.results": ["Certificate", "Result"],
+    "_model.sources.source": ["Source"],
+    "_solve.local.settings": ["ADMM", "Global", "Gradient", "Joint", "Newton"],
+    "_solve.problem": ["Problem"],
+    "_solve.program": ["Program"],
+    "_verify.verify": ["verify"],
 }
 
 if _typing.TYPE_CHECKING:
     from privfair_cvx import datasets, plots, terms
     from privfair_cvx._base.errors import InputError, PrivFairError, PrivFairWarning, SolverError
     from privfair_cvx._base.units import BIT
-    from privfair_cvx._divergences.built_in import divergence
-    from privfair_cvx._divergences.fdivergence import FDivergence
     from privfair_cvx._encoder.classifier import PrivFairClassifier
     from privfair_cvx._encoder.estimator import PrivFairEncoder
-    from privfair_cvx._export.targets import export
+    from privfair_cvx._encoder.export.targets import export
     from privfair_cvx._files.saving import load, save
     from privfair_cvx._files.sweeps import frontier
-    from privfair_cvx._frontier.points import Frontier
-    from privfair_cvx._language.profile import leakage_profile
-    from privfair_cvx._language.results import Certificate, Result
-    from privfair_cvx._local.settings import ADMM, Global, Gradient, Joint, Newton
-    from privfair_cvx._problem import Problem
-    from privfair_cvx._program import Program
-    from privfair_cvx._sources.source import Source
-    from privfair_cvx._verifier.verify import verify
+    from privfair_cvx._model.divergences.built_in import divergence
+    from privfair_cvx._model.divergences.fdivergence import FDivergence
+    from privfair_cvx._model.language.profile import leakage_profile
+    from privfair_cvx._model.language.results import Certificate, Result
+    from privfair_cvx._model.sources.source import Source
+    from privfair_cvx._solve.frontier.points import Frontier
+    from privfair_cvx._solve.local.settings import ADMM, Global, Gradient, Joint, Newton
+    from privfair_cvx._solve.problem import Problem
+    from privfair_cvx._solve.program import Program
+    from privfair_cvx._verify.verify import verify
 else:
 
     def __getattr__(name: str) -> _typing.Any:

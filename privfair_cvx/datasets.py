@@ -21,8 +21,8 @@ import pandas as pd
 from privfair_cvx._base.checks import check_count
 from privfair_cvx._base.errors import InputError, PrivFairError
 from privfair_cvx._base.storage import PathLike
-from privfair_cvx._sources.examples import slides_source
-from privfair_cvx._sources.source import Source
+from privfair_cvx._model.sources.examples import slides_source
+from privfair_cvx._model.sources.source import Source
 
 __all__ = ["fetch_adult", "fetch_compas", "fetch_german", "make_applicants", "make_slides_source"]
 

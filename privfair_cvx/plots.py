@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from privfair_cvx._base.errors import InputError
-from privfair_cvx._figures import band as _band
-from privfair_cvx._figures import canvas as _canvas
-from privfair_cvx._figures import proof as _proof
-from privfair_cvx._figures import subjects as _subjects
-from privfair_cvx._figures import trade_off as _trade_off
-from privfair_cvx._frontier.curve import Curve
-from privfair_cvx._frontier.points import Frontier
-from privfair_cvx._language.results import Certificate, Result
-from privfair_cvx._language.results import objective_in_nats as _objective_in_nats
-from privfair_cvx._sources import chances as _chances
+from privfair_cvx._model.language.results import Certificate, Result
+from privfair_cvx._model.language.results import objective_in_nats as _objective_in_nats
+from privfair_cvx._model.sources import chances as _chances
+from privfair_cvx._present.figures import band as _band
+from privfair_cvx._present.figures import canvas as _canvas
+from privfair_cvx._present.figures import proof as _proof
+from privfair_cvx._present.figures import subjects as _subjects
+from privfair_cvx._present.figures import trade_off as _trade_off
+from privfair_cvx._solve.frontier.curve import Curve
+from privfair_cvx._solve.frontier.points import Frontier
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -69,7 +69,7 @@ def frontier(
         ('accuracy(Y)', 2)
     """
     if not isinstance(front, Frontier):
-        from privfair_cvx._figures import held_out
+        from privfair_cvx._present.figures import held_out
 
         if isinstance(front, held_out.HeldOutFrontier):
             return held_out.draw_held_out(front, x, y, ax)

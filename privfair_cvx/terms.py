@@ -2,7 +2,7 @@
 
 import typing as _typing
 
-from privfair_cvx._language.text import TERMS as _TERMS
+from privfair_cvx._model.language.text import TERMS as _TERMS
 
 __all__ = list(_TERMS)
 

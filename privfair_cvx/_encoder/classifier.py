@@ -14,9 +14,9 @@ from sklearn.utils.multiclass import type_of_target
 from privfair_cvx._base.errors import InputError
 from privfair_cvx._encoder.estimator import NotFitted, PrivFairEncoder, fit_frame
 from privfair_cvx._encoder.release.decoding import check_utility
-from privfair_cvx._tables.batches import Numbering
-from privfair_cvx._tables.columns import Column
-from privfair_cvx._tables.frames import as_frame
+from privfair_cvx._encoder.tables.batches import Numbering
+from privfair_cvx._encoder.tables.columns import Column
+from privfair_cvx._encoder.tables.frames import as_frame
 
 if TYPE_CHECKING:
     from privfair_cvx._encoder.audit.results import Audit

@@ -19,14 +19,14 @@ from privfair_cvx._encoder.quantise.quantising import WIDE, Unseen, learner_of
 from privfair_cvx._encoder.release.decoding import code_numbers, code_table
 from privfair_cvx._encoder.release.draws import Randomness
 from privfair_cvx._encoder.release.model import Model, Names, Promise
+from privfair_cvx._encoder.tables.batches import Batches, label_array
+from privfair_cvx._encoder.tables.columns import Column
+from privfair_cvx._encoder.tables.frames import Frame, as_frame, batch_of, beside, check_aligned
+from privfair_cvx._encoder.tables.limits import check_features
 from privfair_cvx._encoder.train.training import Fit, plain_setting, train
-from privfair_cvx._tables.batches import Batches, label_array
-from privfair_cvx._tables.columns import Column
-from privfair_cvx._tables.frames import Frame, as_frame, batch_of, beside, check_aligned
-from privfair_cvx._tables.limits import check_features
 
 if TYPE_CHECKING:
-    from privfair_cvx._language.results import Certificate, Result
+    from privfair_cvx._model.language.results import Certificate, Result
 
 _OUTPUTS = ("one_hot", "integer")
 _RELEASING = ("output", "release_seed")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from privfair_cvx._base.errors import InputError
+from privfair_cvx._base.records.values import strict_json
 from privfair_cvx._base.storage import (
     Damaged,
     PathLike,
@@ -18,9 +19,8 @@ from privfair_cvx._base.storage import (
     write_document,
 )
 from privfair_cvx._files import documents
-from privfair_cvx._frontier.points import UNREACHED, Frontier, Point, with_channels
-from privfair_cvx._language.results import Result
-from privfair_cvx._schemas.values import strict_json
+from privfair_cvx._model.language.results import Result
+from privfair_cvx._solve.frontier.points import UNREACHED, Frontier, Point, with_channels
 
 _SAME = 1e-9  # Another machine or release rounds a term's value differently by less than this.
 

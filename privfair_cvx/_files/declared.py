@@ -13,8 +13,9 @@ from typing import Any
 
 from privfair_cvx._base.errors import InputError, unknown
 from privfair_cvx._base.storage import FORMAT, PathLike, read_bytes
-from privfair_cvx._language.statement import require_distinct_names
-from privfair_cvx._language.text import (
+from privfair_cvx._encoder.tables.decoding import decode
+from privfair_cvx._model.language.statement import require_distinct_names
+from privfair_cvx._model.language.text import (
     CONSTANTS,
     TERMS,
     names_outside_terms,
@@ -23,12 +24,11 @@ from privfair_cvx._language.text import (
     split_name,
     syntax_tree,
 )
-from privfair_cvx._local.settings import METHODS
-from privfair_cvx._problem import Problem
-from privfair_cvx._program import Program
-from privfair_cvx._sources.source import Source, name_axes
-from privfair_cvx._tables.decoding import decode
-from privfair_cvx._terms.algebra import as_real, named
+from privfair_cvx._model.sources.source import Source, name_axes
+from privfair_cvx._model.terms.algebra import as_real, named
+from privfair_cvx._solve.local.settings import METHODS
+from privfair_cvx._solve.problem import Problem
+from privfair_cvx._solve.program import Program
 
 _AIMS = ["maximize", "minimize"]
 _PROGRAM_KEYS = [*_AIMS, "subject_to", "numbers"]

@@ -8,20 +8,20 @@ from typing import Any, get_args
 
 from privfair_cvx._base.checks import Array, as_channel, read_only
 from privfair_cvx._base.errors import InputError
+from privfair_cvx._base.records import curve as saved_curve
+from privfair_cvx._base.records import statements
+from privfair_cvx._base.records import version_2 as saved
+from privfair_cvx._base.records.reading import record_of, require_known_kind
+from privfair_cvx._base.records.values import strict_json, to_json
 from privfair_cvx._base.rounding import outwards
 from privfair_cvx._base.storage import PathLike, reading
-from privfair_cvx._divergences.fdivergence import FDivergence
 from privfair_cvx._files import evidence
 from privfair_cvx._files.statements import statement_from, statement_record
-from privfair_cvx._frontier.curve import Curve
-from privfair_cvx._frontier.points import Frontier, Point
-from privfair_cvx._language.results import Certificate, Evaluation, Result, Terms
-from privfair_cvx._schemas import curve as saved_curve
-from privfair_cvx._schemas import statements
-from privfair_cvx._schemas import version_2 as saved
-from privfair_cvx._schemas.reading import record_of, require_known_kind
-from privfair_cvx._schemas.values import strict_json, to_json
-from privfair_cvx._terms.algebra import Term
+from privfair_cvx._model.divergences.fdivergence import FDivergence
+from privfair_cvx._model.language.results import Certificate, Evaluation, Result, Terms
+from privfair_cvx._model.terms.algebra import Term
+from privfair_cvx._solve.frontier.curve import Curve
+from privfair_cvx._solve.frontier.points import Frontier, Point
 
 Document = dict[str, Any]
 

@@ -8,7 +8,10 @@ from typing import Any, TypeVar
 import numpy as np
 from msgspec.structs import asdict
 
-from privfair_cvx._language.proofs import (
+from privfair_cvx._base.records import version_1
+from privfair_cvx._base.records import version_2 as saved
+from privfair_cvx._base.records.values import from_json
+from privfair_cvx._model.language.proofs import (
     Bisection,
     Boxes,
     Charge,
@@ -18,11 +21,8 @@ from privfair_cvx._language.proofs import (
     Leaves,
     Proof,
 )
-from privfair_cvx._language.results import BlockCertificate
-from privfair_cvx._schemas import version_1
-from privfair_cvx._schemas import version_2 as saved
-from privfair_cvx._schemas.values import from_json
-from privfair_cvx._terms.algebra import Term
+from privfair_cvx._model.language.results import BlockCertificate
+from privfair_cvx._model.terms.algebra import Term
 
 _BLOCK_FIGURES = ("primal_value", "dual_bound", "primal_residual", "dual_residual")
 _SPLITS = ("rounds", "cell", "outcome")

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from privfair_cvx._base.errors import unknown
-from privfair_cvx._schemas import expressions as saved
-from privfair_cvx._terms.expressions.atoms import ATOMS
-from privfair_cvx._terms.expressions.expression import Expression, Layer
+from privfair_cvx._base.records import expressions as saved
+from privfair_cvx._model.expressions.atoms import ATOMS
+from privfair_cvx._model.expressions.expression import Expression, Layer
 
 
 def expression_record(expression: Expression) -> saved.Expression:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from privfair_cvx._tables.batches import plain
+from privfair_cvx._encoder.tables.batches import plain
 
 # Each kind's type, and how to read its text. A subclass comes before its base.
 _KINDS: dict[str, tuple[type, Any]] = {

@@ -9,11 +9,11 @@ import numpy as np
 
 from privfair_cvx._base.errors import InputError
 from privfair_cvx._base.storage import PathLike, read_document, write_document
-from privfair_cvx._divergences.fdivergence import CUSTOM, FDivergence
 from privfair_cvx._files import documents
-from privfair_cvx._frontier.curve import Curve
-from privfair_cvx._frontier.points import Frontier
-from privfair_cvx._language.results import Certificate, Result
+from privfair_cvx._model.divergences.fdivergence import CUSTOM, FDivergence
+from privfair_cvx._model.language.results import Certificate, Result
+from privfair_cvx._solve.frontier.curve import Curve
+from privfair_cvx._solve.frontier.points import Frontier
 
 _RATIOS = np.geomspace(0.01, 100, 41)  # Where two f's are compared.
 

@@ -8,20 +8,20 @@ import numpy as np
 
 from privfair_cvx._base.checks import Array
 from privfair_cvx._base.errors import InputError, unknown
-from privfair_cvx._divergences.built_in import as_divergence
-from privfair_cvx._divergences.fdivergence import CUSTOM, FDivergence, absent, from_tree
-from privfair_cvx._divergences.formulas import as_tree
+from privfair_cvx._base.records import statements as saved
+from privfair_cvx._base.records.values import strict_json
 from privfair_cvx._files.expressions import expression_from, expression_record
-from privfair_cvx._problem import BUDGETS, WEIGHTS, Problem
-from privfair_cvx._program import Program
-from privfair_cvx._schemas import statements as saved
-from privfair_cvx._schemas.values import strict_json
-from privfair_cvx._sources.outcomes import Outcomes
-from privfair_cvx._sources.source import Source, name_axes
-from privfair_cvx._terms.algebra import COST, Constraint, Sum, Term, label
-from privfair_cvx._terms.catalog import KINDS
-from privfair_cvx._terms.roles import Coupled, Linear, Measure
-from privfair_cvx._terms.shannon import Shannon, WithCode
+from privfair_cvx._model.divergences.built_in import as_divergence
+from privfair_cvx._model.divergences.fdivergence import CUSTOM, FDivergence, absent, from_tree
+from privfair_cvx._model.divergences.formulas import as_tree
+from privfair_cvx._model.sources.outcomes import Outcomes
+from privfair_cvx._model.sources.source import Source, name_axes
+from privfair_cvx._model.terms.algebra import COST, Constraint, Sum, Term, label
+from privfair_cvx._model.terms.catalog import KINDS
+from privfair_cvx._model.terms.roles import Coupled, Linear, Measure
+from privfair_cvx._model.terms.shannon import Shannon, WithCode
+from privfair_cvx._solve.problem import BUDGETS, WEIGHTS, Problem
+from privfair_cvx._solve.program import Program
 
 _AXES = ("classes", "groups", "symbols")
 _SETTINGS = ("n_codes", "fairness", "floor", *WEIGHTS, *BUDGETS)

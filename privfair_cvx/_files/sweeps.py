@@ -11,12 +11,12 @@ from privfair_cvx._base.errors import InputError
 from privfair_cvx._base.storage import PathLike
 from privfair_cvx._files.checkpoint import Checkpoint
 from privfair_cvx._files.documents import problem_document
-from privfair_cvx._frontier.grid import Setting, lay_out
-from privfair_cvx._frontier.points import UNREACHED, Frontier, Point
-from privfair_cvx._frontier.sweep import options_for, sweep
-from privfair_cvx._local.settings import Settings
-from privfair_cvx._problem import BUDGETS, WEIGHTS, Problem
-from privfair_cvx._program import Program, Solvable
+from privfair_cvx._solve.frontier.grid import Setting, lay_out
+from privfair_cvx._solve.frontier.points import UNREACHED, Frontier, Point
+from privfair_cvx._solve.frontier.sweep import options_for, sweep
+from privfair_cvx._solve.local.settings import Settings
+from privfair_cvx._solve.problem import BUDGETS, WEIGHTS, Problem
+from privfair_cvx._solve.program import Program, Solvable
 
 Values = float | Iterable[float] | None
 

@@ -99,7 +99,7 @@ def test_a_write_that_the_system_refuses_names_its_target(tmp_path):
     (tmp_path / "out.json").write_text("old")
     code = f"""
         import resource, sys
-        from privfair_cvx._commands.main import main
+        from privfair_cvx._present.commands.main import main
         resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
         sys.dont_write_bytecode = True
         sys.exit(main(["export", {str(MODEL)!r}, "--to", "server", "-o", sys.argv[1]]))

@@ -9,8 +9,8 @@ import pytest
 from known import binary_symmetric, slides
 
 import privfair_cvx as pf
-from privfair_cvx._schemas.statements import Matrix
-from privfair_cvx._schemas.values import from_json, to_json
+from privfair_cvx._base.records.statements import Matrix
+from privfair_cvx._base.records.values import from_json, to_json
 from privfair_cvx.terms import accuracy, convex, distortion, information, ldp
 
 SAMPLES = Path(__file__).parents[1] / "samples"

@@ -9,20 +9,20 @@ import inspect
 from pathlib import Path
 
 import privfair_cvx as pf
-from privfair_cvx._commands.main import build_parser
-from privfair_cvx._conic.blocks import Blocks
-from privfair_cvx._divergences.built_in import FAMILIES, FIXED
+from privfair_cvx._blocks.blocks import Blocks
 from privfair_cvx._encoder.audit.checks import BudgetCheck
 from privfair_cvx._encoder.audit.frontier import HeldOutFrontier
 from privfair_cvx._encoder.audit.results import AttributeAudit, Audit, GroupAudit
 from privfair_cvx._encoder.release.model import Promise
-from privfair_cvx._frontier.points import Point
-from privfair_cvx._language.profile import LeakageProfile
-from privfair_cvx._language.results import BlockCertificate, Evaluation, Terms
-from privfair_cvx._local.settings import METHODS
-from privfair_cvx._problem import NOTIONS
-from privfair_cvx._terms.algebra import Constraint
-from privfair_cvx._verifier.verify import Verification
+from privfair_cvx._model.divergences.built_in import FAMILIES, FIXED
+from privfair_cvx._model.language.profile import LeakageProfile
+from privfair_cvx._model.language.results import BlockCertificate, Evaluation, Terms
+from privfair_cvx._model.terms.algebra import Constraint
+from privfair_cvx._present.commands.main import build_parser
+from privfair_cvx._solve.frontier.points import Point
+from privfair_cvx._solve.local.settings import METHODS
+from privfair_cvx._solve.problem import NOTIONS
+from privfair_cvx._verify.verify import Verification
 
 RECORDED = {
     line

@@ -9,7 +9,7 @@ import pytest
 from known import binary_symmetric, slides
 
 import privfair_cvx as pf
-from privfair_cvx._commands.main import main
+from privfair_cvx._present.commands.main import main
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 PROBLEM = Path(__file__).parents[2] / "examples" / "binary_symmetric.toml"

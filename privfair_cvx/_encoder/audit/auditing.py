@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from privfair_cvx._base.errors import InputError, PrivFairWarning
-from privfair_cvx._divergences.built_in import as_divergence
 from privfair_cvx._encoder.audit import figures
 from privfair_cvx._encoder.audit.checks import (
     LABELS_AT_RANDOM,
@@ -31,9 +30,10 @@ from privfair_cvx._encoder.promise.tally import Tally, as_read_by, tally_rows
 from privfair_cvx._encoder.quantise.outcomes import Grouping, Groups, warn_of_small_groups
 from privfair_cvx._encoder.release.decoding import warn_if_one_decision
 from privfair_cvx._encoder.release.model import Model
-from privfair_cvx._tables.batches import Batch, Batches, Numbering
-from privfair_cvx._tables.few_people import NamesFewPeople, naming
-from privfair_cvx._tables.values import find_name, key_of
+from privfair_cvx._encoder.tables.batches import Batch, Batches, Numbering
+from privfair_cvx._encoder.tables.few_people import NamesFewPeople, naming
+from privfair_cvx._encoder.tables.values import find_name, key_of
+from privfair_cvx._model.divergences.built_in import as_divergence
 
 # Past this share, labels that the model does not know are a mismatch and not a rare class.
 _MAX_UNKNOWN_SHARE = 0.1

@@ -17,8 +17,8 @@ from privfair_cvx._encoder.promise.bounds import lower_bound, measured, span, up
 from privfair_cvx._encoder.promise.budgets import axes_of, is_gap, terms_in
 from privfair_cvx._encoder.promise.tally import Tally
 from privfair_cvx._encoder.release.model import Model
-from privfair_cvx._problem import BUDGETS
-from privfair_cvx._terms.algebra import Constraint, as_sum
+from privfair_cvx._model.terms.algebra import Constraint, as_sum
+from privfair_cvx._solve.problem import BUDGETS
 
 CONFIDENCE = 0.95
 CONFIRMED, REFUTED, UNCONFIRMED, NOT_CHECKED = "confirmed", "refuted", "unconfirmed", "not checked"

@@ -17,10 +17,10 @@ from privfair_cvx._encoder.promise.tally import Tally
 from privfair_cvx._encoder.quantise.attributes import values_of
 from privfair_cvx._encoder.release.decoding import best_actions
 from privfair_cvx._encoder.release.model import Model
-from privfair_cvx._sources.chances import IN_USE, best_guess, pair_distances
-from privfair_cvx._sources.source import DEFAULT_AXES
-from privfair_cvx._tables.values import key_of, written
-from privfair_cvx._terms.catalog.information import information
+from privfair_cvx._encoder.tables.values import key_of, written
+from privfair_cvx._model.sources.chances import IN_USE, best_guess, pair_distances
+from privfair_cvx._model.sources.source import DEFAULT_AXES
+from privfair_cvx._model.terms.catalog.information import information
 
 Figures = dict[str, Any]  # By their names in `Audit`.
 # A smaller share of the second moment is what rounding leaves of a constant label.

@@ -20,9 +20,9 @@ from privfair_cvx._encoder.audit.auditing import audit_fold
 from privfair_cvx._encoder.audit.results import HEADLINES, Audit
 from privfair_cvx._encoder.quantise.weights import are_whole
 from privfair_cvx._encoder.release.model import Model
-from privfair_cvx._frontier.grid import Setting, lay_out, shown
-from privfair_cvx._language.text import read_constraint
-from privfair_cvx._tables.batches import Batch, Batches
+from privfair_cvx._encoder.tables.batches import Batch, Batches
+from privfair_cvx._model.language.text import read_constraint
+from privfair_cvx._solve.frontier.grid import Setting, lay_out, shown
 
 N_FOLDS = 3  # Each fit then has two thirds of the rows, and a point costs about two full fits.
 _MOST_FOLDS = 100

@@ -12,11 +12,11 @@ from privfair_cvx._encoder.promise.tally import Tally
 from privfair_cvx._encoder.quantise.attributes import with_attributes
 from privfair_cvx._encoder.release.decoding import best_actions
 from privfair_cvx._encoder.release.model import Model
-from privfair_cvx._program import Program
-from privfair_cvx._sources.source import Source
-from privfair_cvx._terms.algebra import as_sum
-from privfair_cvx._terms.catalog.ldp import ldp
-from privfair_cvx._terms.shannon import Shannon, entropy_of, expansion, value_of_fixed
+from privfair_cvx._model.sources.source import Source
+from privfair_cvx._model.terms.algebra import as_sum
+from privfair_cvx._model.terms.catalog.ldp import ldp
+from privfair_cvx._model.terms.shannon import Shannon, entropy_of, expansion, value_of_fixed
+from privfair_cvx._solve.program import Program
 
 _UNKNOWN_LABEL = "(unknown)"
 

@@ -13,9 +13,9 @@ from privfair_cvx._encoder.audit.auditing import Request, audit_model
 from privfair_cvx._encoder.audit.frontier import N_FOLDS, HeldOutFrontier, held_out_frontier
 from privfair_cvx._encoder.audit.results import Audit
 from privfair_cvx._encoder.release.model import Model
-from privfair_cvx._tables.batches import Batches
-from privfair_cvx._tables.columns import Column
-from privfair_cvx._tables.frames import Frame, as_frame, batch_of, check_aligned
+from privfair_cvx._encoder.tables.batches import Batches
+from privfair_cvx._encoder.tables.columns import Column
+from privfair_cvx._encoder.tables.frames import Frame, as_frame, batch_of, check_aligned
 
 
 class AuditMixin(ABC):

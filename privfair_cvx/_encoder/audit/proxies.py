@@ -19,8 +19,8 @@ from privfair_cvx._encoder.quantise.outcomes import Groups
 from privfair_cvx._encoder.quantise.quantising import Unseen
 from privfair_cvx._encoder.quantise.trees import softmax
 from privfair_cvx._encoder.release.model import Model
-from privfair_cvx._tables.batches import Batch
-from privfair_cvx._tables.columns import Column
+from privfair_cvx._encoder.tables.batches import Batch
+from privfair_cvx._encoder.tables.columns import Column
 
 # A longer table is sampled. These keep the AUC's error near 0.01, and the work to a few seconds.
 _MOST_ROWS, _MOST_CELLS = 20_000, 2_000_000

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri, rel_entr
 
-from privfair_cvx._sources.chances import pair_distances
+from privfair_cvx._model.sources.chances import pair_distances
 
 # The part of the risk that is spent on bounding the two groups' variances.
 _RISK_ON_VARIANCES = 0.1

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from privfair_cvx._base.errors import InputError, unknown
-from privfair_cvx._language.statement import as_constraints
-from privfair_cvx._problem import BUDGETS, Problem
-from privfair_cvx._sources.source import DEFAULT_AXES, Source
-from privfair_cvx._terms.algebra import Constraint, as_sum
-from privfair_cvx._terms.catalog.total_variation import total_variation
+from privfair_cvx._model.language.statement import as_constraints
+from privfair_cvx._model.sources.source import DEFAULT_AXES, Source
+from privfair_cvx._model.terms.algebra import Constraint, as_sum
+from privfair_cvx._model.terms.catalog.total_variation import total_variation
+from privfair_cvx._solve.problem import BUDGETS, Problem
 
 
 def read_constraints(subject_to: Any, attributes: Sequence[str] = ()) -> list[Constraint]:

@@ -16,8 +16,8 @@ from privfair_cvx._encoder.quantise.outcomes import Groups, amounts_of
 from privfair_cvx._encoder.quantise.quantising import Unseen
 from privfair_cvx._encoder.quantise.weights import are_whole, row_count
 from privfair_cvx._encoder.release.model import Model
-from privfair_cvx._tables.batches import Batch, Numbering, RowCount
-from privfair_cvx._tables.limits import MAX_JOINT, check_limit
+from privfair_cvx._encoder.tables.batches import Batch, Numbering, RowCount
+from privfair_cvx._encoder.tables.limits import MAX_JOINT, check_limit
 
 # Weights that differ by rounding alone are even.
 _EVEN_TOLERANCE = 1e-9

@@ -27,12 +27,12 @@ from privfair_cvx._encoder.promise.bounds import (
     upper_bound,
 )
 from privfair_cvx._encoder.quantise.weights import are_whole
-from privfair_cvx._tables.batches import Batch, Batches, RowCount
-from privfair_cvx._tables.few_people import naming
-from privfair_cvx._tables.values import Key
+from privfair_cvx._encoder.tables.batches import Batch, Batches, RowCount
+from privfair_cvx._encoder.tables.few_people import naming
+from privfair_cvx._encoder.tables.values import Key
 
 if TYPE_CHECKING:
-    from privfair_cvx._language.results import Result
+    from privfair_cvx._model.language.results import Result
 
 SHARE_ASIDE = 0.3
 # With fewer rows, one of the two parts could hold a single class, or nothing.

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from privfair_cvx._base.errors import InputError, unknown
-from privfair_cvx._sources.source import DEFAULT_AXES, Source
-from privfair_cvx._tables.limits import MAX_JOINT, check_limit
+from privfair_cvx._encoder.tables.limits import MAX_JOINT, check_limit
+from privfair_cvx._model.sources.source import DEFAULT_AXES, Source
 
 # For each sensitive column, the value that each group has in it. A pool of groups has None.
 Attributes = Mapping[str, Sequence[str | None]]

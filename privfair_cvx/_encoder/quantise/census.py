@@ -21,8 +21,8 @@ from privfair_cvx._encoder.quantise.edges import (
 )
 from privfair_cvx._encoder.quantise.levels import MAX_LEVELS, Levels, Scale, comparable, numbers_of
 from privfair_cvx._encoder.quantise.weights import are_whole
-from privfair_cvx._tables.columns import DATE_READINGS, READINGS, Column
-from privfair_cvx._tables.values import Key, exact, key_order
+from privfair_cvx._encoder.tables.columns import DATE_READINGS, READINGS, Column
+from privfair_cvx._encoder.tables.values import Key, exact, key_order
 
 # Numbers with no more distinct values than this are categories.
 _FEW_NUMBERS = 10

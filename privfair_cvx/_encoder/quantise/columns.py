@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from privfair_cvx._tables.columns import Column
-from privfair_cvx._tables.frames import Frame
-from privfair_cvx._tables.notation import Notation
-from privfair_cvx._tables.values import Key
+from privfair_cvx._encoder.tables.columns import Column
+from privfair_cvx._encoder.tables.frames import Frame
+from privfair_cvx._encoder.tables.notation import Notation
+from privfair_cvx._encoder.tables.values import Key
 
 # The names that NumPy, pandas, Polars and Arrow give to floats.
 _FLOATS = ("float16", "float32", "float64", "float", "double")

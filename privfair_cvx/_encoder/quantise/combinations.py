@@ -16,8 +16,8 @@ import pandas as pd
 
 from privfair_cvx._encoder.quantise.examples import Values
 from privfair_cvx._encoder.quantise.levels import Levels
-from privfair_cvx._tables.columns import distinct_rows
-from privfair_cvx._tables.limits import MAX_COMBINATIONS, check_limit
+from privfair_cvx._encoder.tables.columns import distinct_rows
+from privfair_cvx._encoder.tables.limits import MAX_COMBINATIONS, check_limit
 
 NO_SYMBOL = -1
 

@@ -11,7 +11,7 @@ from decimal import Decimal, localcontext
 
 import numpy as np
 
-from privfair_cvx._tables.values import exact
+from privfair_cvx._encoder.tables.values import exact
 
 # Single precision moves a number by up to 6e-8 of itself. This allows for several such roundings.
 _JITTER = 1e-6

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from privfair_cvx._base.errors import InputError
-from privfair_cvx._tables.columns import DATE_READINGS, READINGS, Column
-from privfair_cvx._tables.values import Key, exact, show
+from privfair_cvx._encoder.tables.columns import DATE_READINGS, READINGS, Column
+from privfair_cvx._encoder.tables.values import Key, exact, show
 
 MAX_LEVELS = 255
 _DATE_NUMBERS = (1e7, 1e8)  # YYYYMMDD lies between these.

@@ -16,11 +16,16 @@ from privfair_cvx._base.errors import InputError, PrivFairWarning
 from privfair_cvx._encoder.quantise.attributes import Attributes
 from privfair_cvx._encoder.quantise.census import Census
 from privfair_cvx._encoder.quantise.weights import are_whole, row_count
-from privfair_cvx._tables.batches import Batches, Numbering
-from privfair_cvx._tables.columns import DATE_READINGS, Column, distinct_rows
-from privfair_cvx._tables.few_people import naming
-from privfair_cvx._tables.limits import MAX_CLASSES, MAX_COMBINATIONS, MAX_GROUPS, check_limit
-from privfair_cvx._tables.values import Key, show
+from privfair_cvx._encoder.tables.batches import Batches, Numbering
+from privfair_cvx._encoder.tables.columns import DATE_READINGS, Column, distinct_rows
+from privfair_cvx._encoder.tables.few_people import naming
+from privfair_cvx._encoder.tables.limits import (
+    MAX_CLASSES,
+    MAX_COMBINATIONS,
+    MAX_GROUPS,
+    check_limit,
+)
+from privfair_cvx._encoder.tables.values import Key, show
 
 POOL = "(other)"
 # In a smaller group, chance alone moves the 95% bound on a gap by over 20 points.

@@ -37,12 +37,12 @@ from privfair_cvx._encoder.quantise.outcomes import (
 from privfair_cvx._encoder.quantise.scores import Scores, fit_scores
 from privfair_cvx._encoder.quantise.supplied import Learner
 from privfair_cvx._encoder.quantise.weights import row_count
-from privfair_cvx._sources.source import Source, name_axes
-from privfair_cvx._tables import limits
-from privfair_cvx._tables.batches import Batches, Numbering, RowCount
-from privfair_cvx._tables.columns import Column
-from privfair_cvx._tables.few_people import naming
-from privfair_cvx._tables.limits import check_limit
+from privfair_cvx._encoder.tables import limits
+from privfair_cvx._encoder.tables.batches import Batches, Numbering, RowCount
+from privfair_cvx._encoder.tables.columns import Column
+from privfair_cvx._encoder.tables.few_people import naming
+from privfair_cvx._encoder.tables.limits import check_limit
+from privfair_cvx._model.sources.source import Source, name_axes
 
 Quantiser = CellQuantiser | Scores
 

@@ -31,7 +31,7 @@ from privfair_cvx._encoder.quantise.levels import Levels
 from privfair_cvx._encoder.quantise.linear import LinearModel
 from privfair_cvx._encoder.quantise.supplied import Learner, Supplied
 from privfair_cvx._encoder.quantise.trees import Forest
-from privfair_cvx._tables.columns import distinct_rows
+from privfair_cvx._encoder.tables.columns import distinct_rows
 
 # Rows past this many train no predictor; they are only scored and counted.
 _MAX_TRAINING_ROWS = 200_000

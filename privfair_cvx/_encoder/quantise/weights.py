@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from privfair_cvx._tables.batches import RowCount
+from privfair_cvx._encoder.tables.batches import RowCount
 
 
 def are_whole(weights: np.ndarray) -> bool:

@@ -10,7 +10,7 @@ import re
 import unicodedata
 from decimal import Decimal, InvalidOperation
 
-from privfair_cvx._tables.values import MISSING_WORDS, fold
+from privfair_cvx._encoder.tables.values import MISSING_WORDS, fold
 
 # Taken as ids, these would make one person of everyone who has none.
 _NO_ID = MISSING_WORDS | {"."}

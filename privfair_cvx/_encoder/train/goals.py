@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from privfair_cvx._base.errors import InputError, PrivFairWarning, unknown
-from privfair_cvx._column_generation.method import Starts
 from privfair_cvx._encoder.promise.budgets import (
     axes_of,
     budgets_of,
@@ -23,17 +22,18 @@ from privfair_cvx._encoder.promise.budgets import (
 )
 from privfair_cvx._encoder.quantise.attributes import Attributes, with_attributes
 from privfair_cvx._encoder.release.decoding import check_utility, gains_of
-from privfair_cvx._language.results import Result
-from privfair_cvx._language.statement import as_constraints
-from privfair_cvx._local.settings import METHODS
-from privfair_cvx._problem import BUDGETS, WEIGHTS, Problem
-from privfair_cvx._program import Program
-from privfair_cvx._sources.source import DEFAULT_AXES, Source
-from privfair_cvx._terms.algebra import Constraint, Sum
-from privfair_cvx._terms.catalog.accuracy import accuracy
-from privfair_cvx._terms.catalog.ldp import ldp
-from privfair_cvx._terms.catalog.total_variation import total_variation
-from privfair_cvx._terms.shannon import Shannon
+from privfair_cvx._model.language.results import Result
+from privfair_cvx._model.language.statement import as_constraints
+from privfair_cvx._model.sources.source import DEFAULT_AXES, Source
+from privfair_cvx._model.terms.algebra import Constraint, Sum
+from privfair_cvx._model.terms.catalog.accuracy import accuracy
+from privfair_cvx._model.terms.catalog.ldp import ldp
+from privfair_cvx._model.terms.catalog.total_variation import total_variation
+from privfair_cvx._model.terms.shannon import Shannon
+from privfair_cvx._solve.column_generation.method import Starts
+from privfair_cvx._solve.local.settings import METHODS
+from privfair_cvx._solve.problem import BUDGETS, WEIGHTS, Problem
+from privfair_cvx._solve.program import Program
 
 DEFAULT_ALPHA = 20.0
 DEFAULT_BETA = 0.005

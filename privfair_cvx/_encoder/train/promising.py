@@ -23,11 +23,11 @@ from privfair_cvx._encoder.promise.walk import (
 from privfair_cvx._encoder.quantise.quantising import Quantised
 from privfair_cvx._encoder.release.decoding import best_actions, gains_of
 from privfair_cvx._encoder.release.model import Model, Promise
+from privfair_cvx._encoder.tables.batches import Batch, Batches
 from privfair_cvx._encoder.train.goals import Goal
-from privfair_cvx._language.results import Result
-from privfair_cvx._program import Program
-from privfair_cvx._tables.batches import Batch, Batches
-from privfair_cvx._terms.catalog.distortion import distortion
+from privfair_cvx._model.language.results import Result
+from privfair_cvx._model.terms.catalog.distortion import distortion
+from privfair_cvx._solve.program import Program
 
 # How many channels lie on a promise's path after the fairest. A convex program is solved quickly.
 _STEPS, _STEPS_IF_CONVEX = 8, 25

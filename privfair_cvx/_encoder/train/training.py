@@ -14,7 +14,6 @@ import numpy as np
 from privfair_cvx._base.checks import check_count
 from privfair_cvx._base.errors import InputError, PrivFairWarning
 from privfair_cvx._base.progress import progress_bar
-from privfair_cvx._divergences.built_in import as_divergence
 from privfair_cvx._encoder.promise.bounds import weight_assumption
 from privfair_cvx._encoder.quantise.outcomes import OutcomeReader, find_outcomes, with_pooling
 from privfair_cvx._encoder.quantise.quantising import Quantised, Quantising, quantise
@@ -22,13 +21,14 @@ from privfair_cvx._encoder.quantise.supplied import Learner
 from privfair_cvx._encoder.release.decoding import best_actions, gains_of, warn_if_one_decision
 from privfair_cvx._encoder.release.draws import EPSILON_TOLERANCE, drawn_epsilon
 from privfair_cvx._encoder.release.model import DRAW_VERSION, Amounts, Model, Names
+from privfair_cvx._encoder.tables.batches import Batches
+from privfair_cvx._encoder.tables.limits import MAX_CODES
 from privfair_cvx._encoder.train.goals import Goal
 from privfair_cvx._encoder.train.promising import promised, split_for, with_unlabelled
-from privfair_cvx._language.results import Result
-from privfair_cvx._language.statement import as_constraints
-from privfair_cvx._sources.chances import IN_USE, beliefs
-from privfair_cvx._tables.batches import Batches
-from privfair_cvx._tables.limits import MAX_CODES
+from privfair_cvx._model.divergences.built_in import as_divergence
+from privfair_cvx._model.language.results import Result
+from privfair_cvx._model.language.statement import as_constraints
+from privfair_cvx._model.sources.chances import IN_USE, beliefs
 
 # No file can hold the first of these parameters, and the second is no part of a model.
 _UNSAVED = ("estimator", "progress")

@@ -9,8 +9,8 @@ import pytest
 from matplotlib.figure import Figure
 
 import privfair_cvx as pf
-from privfair_cvx._commands.main import main
-from privfair_cvx._tables import limits
+from privfair_cvx._encoder.tables import limits
+from privfair_cvx._present.commands.main import main
 
 pytestmark = pytest.mark.filterwarnings("ignore::privfair_cvx.PrivFairWarning")
 

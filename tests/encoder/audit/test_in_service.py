@@ -8,8 +8,8 @@ import pytest
 from scipy.stats import norm
 
 import privfair_cvx as pf
-from privfair_cvx._commands.main import main
 from privfair_cvx._encoder.audit import proxies
+from privfair_cvx._present.commands.main import main
 
 pytestmark = pytest.mark.filterwarnings("ignore::privfair_cvx.PrivFairWarning")
 

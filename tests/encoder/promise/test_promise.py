@@ -8,7 +8,7 @@ import pytest
 
 import privfair_cvx as pf
 from privfair_cvx._encoder.promise.walk import Survey, set_aside
-from privfair_cvx._tables.frames import batch_of
+from privfair_cvx._encoder.tables.frames import batch_of
 
 SIMULATION = runpy.run_path(str(Path(__file__).parents[3] / "examples/benchmarks/promise.py"))
 X_ALL, JOINT = SIMULATION["population"]((0.4, 0.6))

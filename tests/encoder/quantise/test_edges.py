@@ -13,7 +13,7 @@ import privfair_cvx as pf
 from privfair_cvx._encoder.quantise.census import Census
 from privfair_cvx._encoder.quantise.edges import edge_between
 from privfair_cvx._encoder.quantise.levels import Levels
-from privfair_cvx._tables.columns import Column
+from privfair_cvx._encoder.tables.columns import Column
 
 pytestmark = pytest.mark.filterwarnings("ignore::privfair_cvx.PrivFairWarning")
 

@@ -14,9 +14,9 @@ from privfair_cvx._encoder.quantise.examples import Examples
 from privfair_cvx._encoder.quantise.levels import Levels
 from privfair_cvx._encoder.quantise.quantising import Quantising, Unseen, quantise
 from privfair_cvx._encoder.quantise.trees import grow_forest, rounds_of
-from privfair_cvx._tables import limits
-from privfair_cvx._tables.columns import Column
-from privfair_cvx._tables.frames import as_frame, batch_of
+from privfair_cvx._encoder.tables import limits
+from privfair_cvx._encoder.tables.columns import Column
+from privfair_cvx._encoder.tables.frames import as_frame, batch_of
 
 
 def fitted(X, y, z=None, weights=None, n_batches=1, **settings):

@@ -1,0 +1,335 @@
+"""The convex subproblem, with each reward held at its decoders, as one DCP problem.
+
+A reward lies above its tangents, which are linear in the channel W. Write g(W; c) for a weighted
+sum of the terms in which each reward with a positive weight c is replaced so. The block is
+
+    maximise    g(W; the objective's weights)
+    subject to  g(W; −coefficients[k]) + limit[k] ≥ 0  for each budget k,
+                each column of W lies in each cone,  W ≥ floor,  and each row of W sums to 1.
+
+Its feasible channels are feasible in the program, and score at least as much there. In phase I the
+objective is the least slack instead. The duals of the row sums are λ, and those of the budgets are
+their prices. This is the restricted master problem, and a step of the convex-concave procedure.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+
+from privfair_cvx._base.checks import Array
+from privfair_cvx._base.errors import SolverError
+from privfair_cvx._blocks.solvers import call, solve_certified
+from privfair_cvx._model.language.costs import Costs, budget_level, fixed_part, signed_weights
+from privfair_cvx._model.language.feasible import least_mixture, restore_feasibility
+from privfair_cvx._model.language.instance import ELASTIC_TOLERANCE, FEW_PARTS, Instance
+from privfair_cvx._model.language.proofs import Duals
+from privfair_cvx._model.language.results import BlockCertificate
+from privfair_cvx._model.terms.forms import Conic
+from privfair_cvx._model.terms.roles import Coupled, Measure
+
+_NOISE = 1e-9  # A smaller price is the solver's way of writing zero.
+_ACCURACY = 1e-8  # What a block's bound may lose to a minorant that has no exact formula.
+# The solver's error in λ[y] grows as 1/p(y), and raising λ[y] by that much costs little.
+_PADDINGS = (1e-10, 1e-9, 1e-8, 1e-7)
+# An answer that misses an elastic budget by less is left alone, which saves a second conic solve.
+_NEGLIGIBLE_MISS = ELASTIC_TOLERANCE / 100
+# CVXPY's memory grows as the square of a Parameter's size, so larger decoders are posed afresh.
+_MOST_PARAMETERS = 3_000
+
+
+@dataclass(frozen=True, eq=False)
+class JointAnswer:
+    """A feasible channel, the multipliers, the prices to report, and what each code earns."""
+
+    channel: Array
+    duals: Duals
+    prices: Array
+    reduced_costs: Array
+
+
+def conic_of(measure: Any, channel: Any, *, absorbing: bool, parts: Array | None) -> Conic:
+    """A term in CVXPY. Every term but the absorbing one must yield its multipliers."""
+    if measure.f_information and not absorbing:
+        return measure.f_information.linked_conic(cp, channel)
+    return (
+        measure.conic(cp, channel) if parts is None else measure.conic_of_parts(cp, channel, parts)
+    )
+
+
+class JointBlock:
+    """Maximise the decoders' scores less the weighted costs, within the budgets.
+
+    The decoders are Parameters, unless they are given here, which compiles faster for one solve.
+    Of a cost with many parts, `solve` poses only those that matter. A `whole` block poses them all.
+    """
+
+    def __init__(
+        self,
+        instance: Instance,
+        n_codes: int,
+        held: list[Array] | None = None,
+        *,
+        whole: bool = False,
+    ) -> None:
+        sizes = [instance.measures[j].decoder_rows().shape[0] for j in instance.rewards]
+        self._reposes = held is None and not whole and sum(sizes) * n_codes > _MOST_PARAMETERS
+        if self._reposes:
+            held = [np.zeros((size, n_codes)) for size in sizes]
+        self.instance, self._held, self._constant_decoders = instance, held, held is not None
+        self._slack_block: JointBlock | None = None
+        self._anchor: Array | None = None  # The channel of most slack for the present decoders.
+        self._deadline = math.inf
+        self._working = {} if whole else instance.working_parts
+        self._build(n_codes)
+
+    def _build(self, n_codes: int) -> None:
+        instance = self.instance
+        self._parts = {instance.measures[j]: parts for j, parts in self._working.items()}
+        self.channel = channel = cp.Variable((len(instance.p), n_codes), name="p_u_given_y")
+        self.rows, self.floor = cp.sum(channel, axis=1) == 1, channel >= instance.floor
+        self._constraints = [self.rows, self.floor]
+        self._parameters: list[Any] = []
+        self._conics: dict[Any, Conic] = {}
+        self._largest: dict[int, Any] = {}
+        self._tangents = {j: self._pose_reward(j, k) for k, j in enumerate(instance.rewards)}
+        self._levels = {j: self._pose_cost(j) for j in instance.costs}
+        slack = cp.Variable(name="least_slack")
+        self._budgets = [self._pose_budget(k, slack) for k in range(len(instance.budgets))]
+        objective = slack if instance.phase_one else instance.constant + self._sum(instance.weights)
+        self.problem = cp.Problem(cp.Maximize(objective), self._constraints)
+
+    def _pose_reward(self, j: int, position: int) -> Any:
+        rows = self.instance.measures[j].decoder_rows()
+        if self._constant_decoders:
+            assert self._held is not None
+            return cp.sum(cp.multiply(rows.T @ self._held[position], self.channel))
+        # A Parameter for the whole matrix of scores would be slow to compile.
+        decoders = cp.Parameter((rows.shape[0], self.channel.shape[1]), name="decoders")
+        self._parameters.append(decoders)
+        return cp.sum(cp.multiply(decoders, rows @ self.channel))
+
+    def _pose(self, measure: Any, *, absorbing: bool = False) -> Conic:
+        is_named = isinstance(measure, Measure) and measure.names_codes
+        channel = self.instance.gathered(self.channel) if is_named else self.channel
+        self._conics[measure] = conic = conic_of(
+            measure, channel, absorbing=absorbing, parts=self._parts.get(measure)
+        )
+        self._constraints += conic.constraints
+        return conic
+
+    def _pose_cost(self, j: int) -> Any:
+        level = self._pose(self.instance.measures[j], absorbing=j == self.instance.absorbing).level
+        if level.size == 1:
+            return cp.sum(level)
+        largest = cp.Variable(name="largest_part")
+        self._largest[j] = level <= largest
+        self._constraints.append(self._largest[j])
+        return largest
+
+    def _pose_budget(self, k: int, slack: Any) -> Any:
+        budget = self.instance.budgets[k]
+        if budget.cone is not None:
+            return self._pose(budget.cone)
+        spent = -self._sum(-budget.coefficients / budget.scale)
+        if self.instance.phase_one and budget.elastic:
+            spent = spent + slack
+        self._constraints.append(spent <= budget_level(self.instance, k)[0] / budget.scale)
+        return self._constraints[-1]
+
+    def _sum(self, weights: Array) -> Any:
+        """A concave expression under the weighted sum of terms, and equal to it at the decoders."""
+        return sum(
+            (
+                weight * (self._tangents if weight > 0 and j in self._tangents else self._levels)[j]
+                for j, weight in enumerate(weights)
+                if weight
+            ),
+            cp.Constant(0.0),
+        )
+
+    def load(self, decoders: list[Array]) -> None:
+        is_new, self._held, self._anchor = decoders is not self._held, decoders, None
+        if self._reposes and is_new:
+            self._build(self.channel.shape[1])
+        for parameter, value in zip(self._parameters, decoders, strict=False):
+            parameter.value = value
+
+    def solve(
+        self, solver: str, fallbacks: dict[str, int], **options: Any
+    ) -> tuple[JointAnswer, BlockCertificate]:
+        """See `solve_certified` for the options."""
+        deadline = self._deadline = options.get("deadline", math.inf)
+        while self._working and not call(self.problem, solver, {}, deadline) and self._add_parts():
+            assert self._held is not None
+            self._build(self.channel.shape[1])
+            self.load(self._held)
+        return solve_certified(self.problem, self.read, solver, fallbacks, **options)
+
+    def _add_parts(self) -> bool:
+        """Take in the largest parts that the last answer shows to be missing. Say if any were."""
+        added = False
+        for j, posed in self._working.items():
+            measure = self.instance.measures[j]
+            sizes = measure.by_code(self.channel.value).sum(axis=1)
+            worst = np.argsort(-sizes)[:FEW_PARTS]
+            worst = worst[sizes[worst] > sizes[self._parts[measure]].max()]
+            self._working[j], added = np.union1d(posed, worst), added or len(worst) > 0
+        return added
+
+    def read(self, solver: str) -> tuple[JointAnswer, BlockCertificate]:
+        """The solver's answer made feasible, and its certificate."""
+        instance, raw = self.instance, self.channel.value
+        dual_bound, reduced_costs, evidence = self._dual_bound(self._duals())
+        channel = self._feasible(raw, solver)
+        evidence |= {"kind": "joint", "point": channel}
+        answer = JointAnswer(
+            channel, evidence["duals"], self._prices(evidence["duals"]), reduced_costs
+        )
+        values = instance.read(np.maximum(raw, 1e-300)).values
+        firm = [b for b in instance.budgets if b.cone is None and not b.elastic]
+        excess = [budget.excess(values) for budget in firm]
+        return answer, BlockCertificate(
+            name="joint",
+            solver=solver,
+            primal_value=self._primal_value(channel),
+            dual_bound=dual_bound,
+            primal_residual=float(
+                max(np.abs(raw.sum(axis=1) - 1).max(), instance.floor - raw.min(), *excess)
+            ),
+            dual_residual=float(np.abs(reduced_costs * (instance.p @ channel)).max()),
+            _evidence=evidence,
+        )
+
+    def _duals(self) -> Duals:
+        instance, terms = self.instance, self.instance.statement._terms
+        pairs = zip(instance.budgets, self._budgets, strict=True)
+        prices = np.array([0.0 if b.cone else float(posed.dual_value) for b, posed in pairs])
+        prices[prices < _NOISE] = 0.0
+        prices /= [budget.scale for budget in instance.budgets]
+        shares = {}
+        for j, constraint in self._largest.items():
+            measure = instance.measures[j]
+            parts = np.zeros(measure.n_parts)
+            parts[self._parts.get(measure, slice(None))] = np.maximum(constraint.dual_value, 1e-300)
+            parts[parts < min(10 * _NOISE, parts.max())] = 0.0
+            shares[terms[j]] = parts / parts.sum()
+        floor = np.maximum(self.floor.dual_value, 0.0) if instance.floor else None
+        multipliers = self.rows.dual_value / instance.p
+        duals = Duals(multipliers, prices, shares, floor)
+        planes = {
+            terms[j]: measure.plane(self._conics[measure], signed_weights(instance, prices)[1][j])
+            for j in instance.costs
+            if isinstance(measure := instance.measures[j], Coupled)
+        }
+        return duals.with_planes(planes)
+
+    def _prices(self, duals: Duals) -> Array:
+        """The gain for each unit by which a budget, as it is stated, is relaxed."""
+        instance, prices = self.instance, duals.prices.copy()
+        for k, budget in enumerate(instance.budgets):
+            alone = None if budget.alone is None else instance.measures[budget.alone]
+            conic = self._conics.get(budget.cone or alone)
+            if conic is not None and conic.sensitivity and (budget.cone or prices[k]):
+                prices[k] = max(conic.sensitivity(), 0.0)
+            elif budget.cone is None:
+                prices[k] *= budget_level(instance, k)[1]
+            else:
+                prices[k] = np.inf
+        return prices
+
+    def _multipliers(self, costs: Costs) -> Array:
+        """The costs' multipliers [row, code], from the duals of their links."""
+        n_codes = self.channel.shape[1]
+        table = np.zeros((costs.width, n_codes))
+        for cost in costs.stored:
+            link = self._conics[cost.measure].link
+            parts = self._parts.get(cost.measure)
+            posed = slice(None) if parts is None else cost.measure.part_rows(parts)
+            table[cost.rows][posed] = -np.reshape(link.dual_value, (-1, n_codes))
+        return table
+
+    def _dual_bound(self, duals: Duals) -> tuple[float, Array, dict[str, Any]]:
+        """The Lagrangian takes in every constraint but Σ_u p(u) = 1, so its maximum is a constant
+        plus the most that any one code can earn."""
+        instance, n_codes = self.instance, self.channel.shape[1]
+        assert self._held is not None
+        rewarded, charged = signed_weights(instance, duals.prices)
+        costs = Costs(instance, duals, charged, _ACCURACY)
+        table = self._multipliers(costs)
+        rewards = instance.reward_scores(self._held, rewarded)
+        best = None
+        for padding in _PADDINGS:
+            padded = replace(
+                duals, multipliers=duals.multipliers + padding / len(costs.p) / costs.p
+            )
+            scores, constant = fixed_part(instance, padded)
+            scores = scores if instance.names is None else scores[:, instance.names]
+            reduced_costs = costs.bound(
+                scores + rewards + np.zeros(n_codes), table, improve="fully"
+            )
+            bound = constant + float(reduced_costs.max())
+            if best is not None and bound >= best[0]:
+                break
+            best = bound, reduced_costs, {"duals": padded, "table": table.copy()}
+            # The next padding would cost more than it can save.
+            if reduced_costs.max() <= 9 * padding:
+                break
+        assert best is not None
+        terms = [instance.statement._terms[j] for j in instance.rewards]
+        best[2]["decoders"] = dict(zip(terms, self._held, strict=True))
+        best[2]["charges"] = tuple(cost.charge for cost in costs.all)
+        return best
+
+    def _feasible(self, raw: Array, solver: str) -> Array:
+        """Restore the answer's feasibility. For an elastic budget, mix towards the most slack."""
+        instance, channel = self.instance, restore_feasibility(self.instance, raw)
+
+        def excess(candidate: Array) -> float:
+            return instance.miss(instance.read(candidate).values)
+
+        if instance.phase_one or excess(channel) <= _NEGLIGIBLE_MISS:
+            return channel
+        try:
+            anchor = self._most_slack(solver)
+        except SolverError:
+            return channel
+        if excess(anchor) > -ELASTIC_TOLERANCE:  # There is no room, so mixing would cost too much.
+            return channel if excess(channel) <= ELASTIC_TOLERANCE else anchor
+        return least_mixture(
+            channel,
+            anchor,
+            lambda mixed: instance.is_strictly_feasible(instance.read(mixed).values),
+        )
+
+    def _most_slack(self, solver: str) -> Array:
+        """Phase I on the same decoders. It is solved once, however many tries the block takes."""
+        if self._anchor is None:
+            assert self._held is not None
+            phase = self.instance.in_phase_one()
+            decoders = dict(zip(self.instance.rewards, self._held, strict=True))
+            block = self._slack_block or JointBlock(phase, self.channel.shape[1])
+            self._slack_block = block
+            block.load([decoders[j] for j in phase.rewards])
+            found, _ = block.solve(solver, {}, patient=False, deadline=self._deadline)
+            self._anchor = found.channel
+        return self._anchor
+
+    def _primal_value(self, channel: Array) -> float:
+        """The block's objective, or −∞ at a channel that could not be made feasible."""
+        instance = self.instance
+        assert self._held is not None
+        exact = instance.read(channel).values
+        values = exact.copy()
+        for j, decoders in zip(instance.rewards, self._held, strict=True):
+            if instance.phase_one or instance.weights[j] > 0:
+                values[j] = np.vdot(decoders, instance.measures[j].decoder_rows() @ channel)
+        return (
+            instance.objective(values)
+            if instance.phase_one or not instance.broken(exact)
+            else -np.inf
+        )

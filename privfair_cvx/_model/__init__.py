@@ -1,0 +1,1 @@
+"""What a problem is: sources, expressions, terms, statements and results."""

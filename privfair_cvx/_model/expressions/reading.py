@@ -1,0 +1,227 @@
+"""From a user's CVXPY expression to an `Expression`.
+
+Each atom that is not affine is replaced by a new variable, from the leaves up. What is left, and
+each atom's argument, is then affine, and CVXPY's gradient gives its coefficients.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy import sparse
+
+from privfair_cvx._base.errors import InputError
+from privfair_cvx._model.divergences.atoms import atom_of
+from privfair_cvx._model.expressions import atoms
+from privfair_cvx._model.expressions.expression import Expression, Layer
+
+LISTED = (
+    "abs, pos, neg, max, min, maximum, minimum, norm, sum_squares, quad_over_lin, power, square, "
+    "sqrt, inv_pos, huber, exp, log, log1p, entr, rel_entr, kl_div, logistic and log_sum_exp"
+)
+_AGREEMENT = 1e-9  # Relative, between the expression and its data at a trial point.
+
+
+class Unlisted(InputError):
+    """An expression is convex, but cannot be held as data."""
+
+
+def build(function: Callable[[Any], Any], argument: Any, name: str) -> tuple[Any, bool]:
+    """A user's function of `argument`, with each Parameter at its present value, and whether it
+    had any."""
+    try:
+        expression = function(argument)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"Its function must build a CVXPY expression from {name}, of shape {argument.shape}. "
+            f"It raised {type(error).__name__}: {' '.join(str(error).split())[:200]}"
+        ) from error
+    if not isinstance(expression, cp.Expression):
+        raise InputError(f"Its function must return a scalar CVXPY expression, not {expression!r}.")
+    if {v.id for v in expression.variables()} - {v.id for v in argument.variables()}:
+        raise InputError(f"Its function must depend on {name} and on no other Variable.")
+    if any(parameter.value is None for parameter in expression.parameters()):
+        raise InputError("Its function holds a Parameter with no value.")
+    return _simplified(expression), bool(expression.parameters())
+
+
+def _simplified(node: Any) -> Any:
+    """With every part that does not vary replaced by its value, and x¹ by x."""
+    if not node.variables():
+        with np.errstate(all="ignore"):
+            value = node.value
+        if not np.isfinite(value.data if sparse.issparse(value) else value).all():
+            raise InputError(f"Its function holds {str(node)[:80]}, which is not finite.")
+        return cp.Constant(value)
+    if not node.args:
+        return node
+    arguments, atom = [_simplified(argument) for argument in node.args], atom_of(node)
+    name = atom.name if atom else None
+    if atom and name == "power" and atom.number in (0, 1):
+        return arguments[0] if atom.number else cp.Constant(np.ones(node.shape))
+    if name in ("multiply", "matmul") and any(a.is_zero() and not a.variables() for a in arguments):
+        return cp.Constant(np.zeros(node.shape))
+    if atom and name in ("power", "huber") and node.parameters():
+        return getattr(cp, name)(arguments[0], atom.number)
+    copied = node.copy(arguments)
+    return copied if copied.variables() else _simplified(copied)
+
+
+def require_convex(expression: Any) -> None:
+    if not expression.is_convex():
+        verdict = "concave" if expression.is_concave() else "not convex by the DCP rules"
+        raise InputError(f"{str(expression)[:120]} is {verdict}, and it must be convex.")
+
+
+def read(expression: Any, variable: Any, name: str) -> Expression:
+    """A convex scalar expression of one variable as data. Its entries count in row-major order."""
+    reader = _Reader(variable)
+    reader.rows.append(reader.affine(cp.sum(expression)))
+    for own in reader.variables:
+        own.value = np.zeros(own.shape)
+    with np.errstate(all="ignore"):
+        table = sparse.vstack([_coefficients(r, reader.variables) for r in reader.rows], "csc")
+    size = variable.size
+    inputs = sparse.csr_array(table[:, [*range(size), -1]])
+    links = sparse.csr_array(table[:, size:-1])
+    inputs.eliminate_zeros()
+    links.eliminate_zeros()
+    found = Expression(name, tuple(reader.layers), inputs, links)
+    _require_agreement(found, expression, variable)
+    return found
+
+
+def _coefficients(row: Any, variables: list[Any]) -> Any:
+    """Of an affine vector, as [entry, each variable's entries and then the constant]."""
+    slopes, blocks = row.grad, []
+    for variable in variables:
+        if variable not in slopes:
+            blocks.append(sparse.csr_array((row.size, variable.size)))
+            continue
+        slope = slopes[variable]
+        slope = slope if sparse.issparse(slope) else np.reshape(slope, (variable.size, row.size))
+        # CVXPY counts a matrix's entries by columns.
+        order = np.arange(variable.size).reshape(variable.shape, order="F").ravel()
+        blocks.append(sparse.csr_array(slope)[order].T)
+    return sparse.hstack([*blocks, sparse.csr_array(np.reshape(row.value, (-1, 1)))])
+
+
+def _require_agreement(found: Expression, expression: Any, variable: Any) -> None:
+    """A proof is about the data, so the data must be the user's function."""
+    rng = np.random.default_rng(0)
+    for point in rng.dirichlet(np.full(variable.shape[-1], 5.0), (3, *variable.shape[:-1])):
+        variable.value = point
+        with np.errstate(all="ignore"):
+            theirs = float(np.sum(expression.value))
+        ours = found.value(found.inputs @ np.append(point, 1.0)[:, None])[0]
+        if np.isfinite([theirs, ours]).all() and abs(ours - theirs) > _AGREEMENT * (1 + abs(ours)):
+            raise Unlisted(f"{str(expression)[:120]} cannot be read as a sum of listed atoms.")
+
+
+class _Reader:
+    """Gathers the layers, the variables that stand for their outputs, and their arguments."""
+
+    def __init__(self, variable: Any) -> None:
+        self.variables, self.layers, self.rows = [variable], [], []  # type: ignore[var-annotated]
+
+    def affine(self, node: Any) -> Any:
+        """The node, with a variable in place of each atom that is not affine."""
+        if not node.args or node.is_affine():
+            return node
+        if node.is_atom_affine():
+            return node.copy([self.affine(argument) for argument in node.args])
+        atom = atom_of(node)
+        if atom is None:
+            raise Unlisted(f"{str(node)[:80]} is not among the listed atoms: {LISTED}.")
+        if atom.name in ("max", "min", "pnorm", "log_sum_exp", "quad_over_lin"):
+            found = self._reduction(node, atom.name, atom.number or 0.0, atom.axis)
+        else:
+            found = self._elementwise(node, atom.name, atom.number or 0.0)
+        return cp.reshape(found, node.shape, order="C")
+
+    def _layer(self, atom: atoms.Atom, count: int, *arguments: Any) -> Any:
+        """The outputs of `count` uses of an atom. An argument is a number, or has whole runs of
+        `count` entries."""
+        rows = [
+            cp.Constant(np.full(count, a)) if isinstance(a, float) else _flat(a) for a in arguments
+        ]
+        self.rows += rows
+        self.layers.append(Layer(atom, sum(row.size for row in rows) // count, count))
+        self.variables.append(cp.Variable(count))
+        return self.variables[-1]
+
+    def _size_of(self, node: Any) -> Any:
+        """An argument of which only the size matters, turned so that it is convex."""
+        return self.affine(node if node.is_convex() else -node)
+
+    def _elementwise(self, node: Any, name: str, number: float) -> Any:
+        count, ones, first = node.size, np.ones(node.shape), node.args[0]
+        if name == "abs":
+            return self._layer(atoms.Norm(2.0), count, self._size_of(first))
+        if name == "huber":
+            return self._layer(atoms.Huber(number), count, self._size_of(first), 1.0)
+        if name == "power":
+            return self._power(first, number)
+        x, *others = (cp.multiply(ones, self.affine(argument)) for argument in node.args)
+        relative_entropy = atoms.RelativeEntropy()
+        match name:
+            case "maximum":
+                return self._layer(atoms.Max(), count, x, *others)
+            case "minimum":
+                return -self._layer(atoms.Max(), count, -x, *(-other for other in others))
+            case "exp":
+                return self._layer(atoms.Exponential(), count, x, 1.0)
+            case "logistic":
+                return self._layer(atoms.LogSumExp(), count, x, 0.0, 1.0)
+            case "log" | "log1p":
+                return -self._layer(relative_entropy, count, 1.0, x + float(name == "log1p"))
+            case "entr":
+                return -self._layer(relative_entropy, count, x, 1.0)
+            case "rel_entr":
+                return self._layer(relative_entropy, count, x, others[0])
+            case "kl_div":
+                return self._layer(relative_entropy, count, x, others[0]) + _flat(others[0] - x)
+        raise Unlisted(f"{str(node)[:80]} is not among the listed atoms: {LISTED}.")
+
+    def _power(self, base: Any, p: float) -> Any:
+        if p < 0:
+            return self._layer(atoms.Power(1 - p), base.size, 1.0, self.affine(base))
+        if p < 1:
+            return -self._layer(atoms.GeometricMean(p), base.size, self.affine(base), 1.0)
+        if math.log2(p) % 1 and not base.is_nonneg():  # CVXPY then forbids a negative base.
+            raise Unlisted(f"The base {str(base)[:80]} may be negative. Wrap it in abs or pos.")
+        return self._layer(atoms.Power(p), base.size, self._size_of(base), 1.0)
+
+    def _reduction(self, node: Any, name: str, number: float, axis: Any) -> Any:
+        first, count = node.args[0], node.size
+        if first.ndim > 2 or not (axis is None or isinstance(axis, int)):
+            raise Unlisted(f"{str(node)[:80]} works along more than two axes.")
+        x = self._size_of(first) if name in ("pnorm", "quad_over_lin") else self.affine(first)
+        x = cp.reshape(x.T if first.ndim == 2 and axis in (1, -1) else x, (-1, count), order="C")
+        if name in ("max", "min"):
+            sign = 1 if name == "max" else -1
+            return sign * self._layer(atoms.Max(), count, sign * x)
+        if name == "log_sum_exp":
+            return self._layer(atoms.LogSumExp(), count, x, 1.0)
+        if name == "quad_over_lin":
+            below = cp.multiply(np.ones(x.shape), cp.sum(self.affine(node.args[1])))
+            each = self._layer(atoms.Power(2.0), x.size, x, below)
+        elif number in (1, math.inf):
+            each = self._layer(atoms.Norm(2.0), x.size, x)
+        elif number > 1:
+            return self._layer(atoms.Norm(number), count, x)
+        else:
+            raise Unlisted(f"{str(node)[:80]} is a norm of an order below 1, which is not listed.")
+        if number == math.inf:
+            return self._layer(atoms.Max(), count, each)
+        return cp.sum(cp.reshape(each, x.shape, order="C"), axis=0)
+
+
+def _flat(node: Any) -> Any:
+    return cp.vec(node, order="C")

@@ -1,0 +1,196 @@
+"""Limits on the ratios between a code's rates, which `ldp` and `lift` both are.
+
+Each compares pairs of rates: r[first] ≤ exp(ε·distance)·r[second]. The rates are p(u|k) for each
+outcome k, and then p(u).
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from privfair_cvx._base.checks import Array
+from privfair_cvx._base.errors import InputError
+from privfair_cvx._model.sources.outcomes import Outcomes
+from privfair_cvx._model.terms.forms import Conic, Pieces, Price, linked
+from privfair_cvx._model.terms.roles import Cap, Cone, LevelledCost, ZeroLimit
+
+MAX_PAIRS = 40_000
+# A sum of probabilities is known only to about this, and the least ε is infinite just past δ.
+_DELTA_ROUNDING = 1e-14
+_LEAST_SHRINK = 1e-290  # Dividing a price by less than this could overflow.
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """The pairs of rates that are compared, and the distance within each."""
+
+    outcomes: Outcomes
+    first: Array
+    second: Array
+    distance: Array
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+    def take(self, chosen: Array) -> Pairs:
+        return Pairs(self.outcomes, self.first[chosen], self.second[chosen], self.distance[chosen])
+
+    def rates(self, channel: Array) -> tuple[Array, Array]:
+        """The two rates of each pair, as [pair, u]."""
+        rates = np.vstack([self.outcomes.rates(channel), self.outcomes.p @ channel])
+        return rates[self.first], rates[self.second]
+
+    def rows(self, on_first: Array, on_second: Array) -> Any:
+        """The matrix [pair, k] that takes the rates p(u|k) to a weighted sum within each pair."""
+        count = len(self.outcomes)
+        every = sparse.vstack([sparse.eye_array(count), [self.outcomes.prior]], format="csr")
+        first, second = every[self.first], every[self.second]
+        return sparse.diags_array(on_first) @ first + sparse.diags_array(on_second) @ second
+
+    def scores(self, rows: Any, multipliers: Array) -> Array:
+        """The scores [y, u] of multipliers · rows · rates."""
+        return self.outcomes.spread(rows.T @ multipliers / self.outcomes.prior[:, None])
+
+
+def require_few_pairs(count: int) -> None:
+    if count > MAX_PAIRS:
+        raise InputError(
+            f"It compares {count:,} pairs of values, past the limit of {MAX_PAIRS:,}. Merge values."
+        )
+
+
+class LeastEpsilon(Cap):
+    """The least ε ≥ 0 with Σ_u (r[first] − exp(ε·distance)·r[second])⁺ ≤ δ for every pair.
+
+    `needed` are the pairs whose limits imply the others'.
+    """
+
+    def __init__(self, pairs: Pairs, delta: float = 0.0, needed: Pairs | None = None) -> None:
+        self.outcomes, self.pairs, self.delta = pairs.outcomes, pairs, delta
+        self._needed = pairs if needed is None else needed
+
+    def value(self, channel: Array) -> float:
+        above, below = self.pairs.rates(channel)
+        if self.delta:  # The set of codes that spends most is those of the highest ratios.
+            order = np.argsort(np.arctan2(below, above), axis=1)
+            above, below = (np.take_along_axis(r, order, 1).cumsum(axis=1) for r in (above, below))
+            above = above - self.delta - _DELTA_ROUNDING
+        exceeds = above > below
+        with np.errstate(divide="ignore"):
+            logs = np.log(np.where(exceeds, above, 1.0)) - np.log(np.where(exceeds, below, 1.0))
+        return float((logs / self.pairs.distance[:, None]).max(initial=0.0))
+
+    def extremes(self) -> tuple[float, float]:
+        return 0.0, math.inf
+
+    def under(self, limit: float) -> Cone | LevelledCost:
+        return _HockeyStick(self, limit) if self.delta else _WithinRatios(self._needed, limit)
+
+    def at_zero(self) -> ZeroLimit:
+        """With δ > 0, an ε of zero still allows a total variation of δ."""
+        return ZeroLimit(independence=not self.delta)
+
+
+class _WithinRatios(Cone):
+    """The columns with exp(−ε·distance)·r[first] − r[second] ≤ 0 for every pair."""
+
+    def __init__(self, pairs: Pairs, epsilon: float) -> None:
+        self.outcomes, self.width, self._pairs = pairs.outcomes, len(pairs), pairs
+        self._shrink = np.exp(-epsilon * pairs.distance)
+        self._rows = pairs.rows(self._shrink, -np.ones(len(pairs)))
+
+    def conic(self, cp: Any, channel: Any) -> Conic:
+        pairs = self._pairs
+        rates, equality = linked(cp, self.outcomes.rates(channel), "p_u_given_k")
+        gaps, link = linked(cp, self._rows @ rates, "rate_gaps")
+        easing = pairs.rows(pairs.distance * self._shrink, np.zeros(len(pairs)))
+        return Conic(
+            None,
+            [link, equality, gaps <= 0],
+            link,
+            lambda: -np.vdot(link.dual_value, easing @ rates.value),
+        )
+
+    def minorant(self, multipliers: Array, price: Price) -> Array:
+        return self._pairs.scores(self._rows, np.maximum(multipliers, 0.0))
+
+    def pieces(self, price: Price) -> Pieces:
+        rows = self._rows @ self.outcomes.given_k
+        return Pieces(rows, np.empty((self.width, 0)), np.empty(0), sparse.eye_array(self.width))
+
+
+class _HockeyStick(LevelledCost):
+    """The δ that a channel needs at a given ε. Each pair is one part.
+
+    A pair's ψ is gap⁺ / s, with s = exp(−ε·distance) and gap = s·r[first] − r[second]. The
+    multipliers are those of the gap, which stays in scale however large ε is.
+    """
+
+    def __init__(self, epsilon: LeastEpsilon, limit: float) -> None:
+        self.outcomes, self._pairs, self._epsilon = epsilon.outcomes, epsilon.pairs, epsilon
+        self.width = self.n_parts = len(self._pairs)
+        self._limit, self._shrink = limit, np.exp(-limit * self._pairs.distance)
+        if (self._shrink < _LEAST_SHRINK).any():
+            raise InputError(f"exp(ε) overflows at ε = {limit:g}. Lower it, or leave it out.")
+
+    @cached_property
+    def _rows(self) -> Any:
+        return self._pairs.rows(self._shrink, -np.ones(self.width)).tocsr()
+
+    def by_code(self, channel: Array) -> Array:
+        return np.maximum(self._rows @ self.outcomes.rates(channel), 0.0) / self._shrink[:, None]
+
+    def value(self, channel: Array) -> float:
+        return self._epsilon.value(channel)
+
+    def level(self, value: float) -> tuple[float, float]:
+        """A looser limit on the same term follows from this one, so it gets room to spare.
+
+        What raising ε is worth depends on the channel, and `conic` reports it.
+        """
+        return self._epsilon.delta + (value - self._limit), 1.0
+
+    def extremes(self) -> tuple[float, float]:
+        return 0.0, math.inf
+
+    def at_zero(self) -> ZeroLimit:
+        return ZeroLimit(independence=False)
+
+    def conic(self, cp: Any, channel: Any) -> Conic:
+        if not self.width:
+            return Conic(cp.Constant(0.0), [])
+        return self.conic_of_parts(cp, channel, np.arange(self.width))
+
+    def conic_of_parts(self, cp: Any, channel: Any, parts: Array) -> Conic:
+        pairs = self._pairs.take(parts)
+        rates, equality = linked(cp, self.outcomes.rates(channel), "p_u_given_k")
+        gaps, link = linked(cp, self._rows[parts] @ rates, "rate_gaps")
+        spent = cp.Variable(gaps.shape, name="delta_spent", nonneg=True)
+        easing = pairs.rows(np.zeros(len(pairs)), pairs.distance)
+        return Conic(
+            cp.sum(spent, axis=1),
+            [link, equality, gaps <= cp.multiply(self._shrink[parts, None], spent)],
+            link,
+            lambda: -np.vdot(link.dual_value, easing @ rates.value),
+        )
+
+    def minorant(self, multipliers: Array, price: Price) -> Array:
+        reach = price.amount * price.shares / self._shrink
+        return self._pairs.scores(self._rows, np.clip(multipliers, 0.0, reach[:, None]))
+
+    def pieces(self, price: Price) -> Pieces:
+        priced = np.flatnonzero(price.shares)
+        gaps = self._rows[priced] @ self.outcomes.given_k
+        chosen = 1.0 * (np.arange(self.width)[:, None] == priced)
+        return Pieces(
+            np.vstack([gaps, 0 * gaps]),
+            -np.vstack([np.diag(self._shrink[priced]), np.eye(len(priced))]),
+            price.amount * price.shares[priced],
+            np.hstack([chosen, 0 * chosen]),
+        )

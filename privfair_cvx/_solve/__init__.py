@@ -1,0 +1,1 @@
+"""From a stated problem to a result: the route, the methods and the frontiers."""

@@ -1,0 +1,105 @@
+"""The best bound so far, and when it is near enough to the best channel."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from privfair_cvx._model.language.costs import ROUNDING
+from privfair_cvx._model.language.instance import ELASTIC_TOLERANCE, Instance, weigh
+from privfair_cvx._model.language.proofs import Duals, Proof
+from privfair_cvx._solve.column_generation.branch_and_bound import branch_and_bound, can_branch
+from privfair_cvx._solve.column_generation.effort import Effort
+from privfair_cvx._solve.column_generation.lagrangian import Lagrangian, padding
+from privfair_cvx._solve.column_generation.pricing import NewColumns
+
+# These are shares of the tolerance.
+SEARCH_SHARE = 0.7  # For column generation. The rest is for merging codes, and for the floor.
+_ACCURACY_SHARE = 1 / 40  # For padding λ, and again for each minorant that has no exact formula.
+# For the largest reduced cost. Less would take many cells, and more would leave no room for error.
+_TARGET_SHARES = (0.1, 0.5)
+_PHASE_ONE_SHARE = 0.01  # The finest target of phase I, whose bound must fall below zero.
+
+_EXTREMES_ROUNDING = 100 * ROUNDING  # A term's extreme is a long sum, unlike a cell's bound.
+
+
+@dataclass
+class DualBound:
+    """The best proof so far, updated in place.
+
+    Attributes:
+        limited: Whether the proof could be tighter, but for a limit or a stall.
+        stalled: Whether column generation's own best channel is short of the bound.
+    """
+
+    instance: Instance
+    effort: Effort
+    proof: Proof
+    limited: bool = True
+    stalled: bool = True
+
+    @classmethod
+    def begin(cls, instance: Instance, effort: Effort) -> DualBound:
+        return cls(instance, effort, proof_by_extremes(instance))
+
+    def is_closed(self, objective: float, share: float = SEARCH_SHARE) -> bool:
+        """Whether the gap from this objective to the bound is within a share of the tolerance."""
+        if self.instance.phase_one:  # The question is only on which side of zero the optimum lies.
+            return objective > ELASTIC_TOLERANCE or self.proof.bound < 0
+        return self.proof.bound - objective <= share * self.effort.tolerance
+
+    def compare(self, objective: float) -> bool:
+        """`is_closed` for the best objective so far, which is also recorded in `stalled`."""
+        self.stalled = not self.is_closed(objective)
+        return not self.stalled
+
+    def lagrangian(self, duals: Duals) -> tuple[Lagrangian, Duals]:
+        """The Lagrangian that a proof uses for a master's multipliers, and its own multipliers."""
+        instance, accuracy = self.instance, _ACCURACY_SHARE * self.effort.tolerance
+        raised = padding(instance.p, accuracy)
+        floor = duals.floor if instance.n_named_codes else None
+        duals = replace(duals, multipliers=duals.multipliers + raised, floor=floor)
+        lagrangian = Lagrangian(instance, duals, accuracy)
+        if not lagrangian.moved:
+            return lagrangian, duals
+        # At most a solver's error is left of the rewards, so the prior is the best posterior.
+        duals = replace(duals, multipliers=raised - lagrangian.costs.at_prior())
+        return Lagrangian(instance, duals, accuracy), duals
+
+    def target(self, lagrangian: Lagrangian, objective: float) -> float:
+        """The largest reduced cost at which the gap would be closed."""
+        tolerance = self.effort.tolerance
+        if self.instance.phase_one:
+            return max(-lagrangian.constant / 2, _PHASE_ONE_SHARE * tolerance)
+        spare = SEARCH_SHARE * tolerance - (lagrangian.constant - objective)
+        return min(max(_TARGET_SHARES[0] * tolerance, spare), _TARGET_SHARES[1] * tolerance)
+
+    def tighten(self, duals: Duals, objective: float, *, hurry: bool) -> NewColumns | None:
+        """Branch and bound at these multipliers, and keep the proof if it is the best.
+
+        Return the improving columns, or None if the program is too large to try.
+        """
+        lagrangian, duals = self.lagrangian(duals)
+        if not can_branch(lagrangian, self.effort):
+            return None
+        target = self.target(lagrangian, objective)
+        found = branch_and_bound(lagrangian, duals, self.effort, target, hurry=hurry)
+        self.limited = found.limited
+        if found.proof.bound < self.proof.bound:
+            self.proof = found.proof
+        return found.columns
+
+
+def proof_by_extremes(instance: Instance) -> Proof:
+    """Each term at its best extreme. By data processing, no channel does better."""
+    if instance.phase_one:
+        return Proof(np.inf, "data_processing", in_phase_one=True)
+    least, most = instance.extremes
+    constant = instance.forces_constant and not instance.n_named_codes
+    values = least if constant else np.where(instance.weights > 0, most, least)
+    size = 1 + abs(instance.constant) + weigh(np.abs(instance.weights), np.abs(values))
+    total = instance.constant + weigh(instance.weights, values) + _EXTREMES_ROUNDING * size
+    return Proof(
+        np.inf if np.isnan(total) else total, "constant" if constant else "data_processing"
+    )

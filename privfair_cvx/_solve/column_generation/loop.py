@@ -1,0 +1,101 @@
+"""Column generation: solve the master, price, add the improving columns, and repeat."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from privfair_cvx._base.errors import SolverError
+from privfair_cvx._solve.column_generation.dual_bound import DualBound
+from privfair_cvx._solve.column_generation.lagrangian import Lagrangian
+from privfair_cvx._solve.column_generation.master import Master, master_for
+from privfair_cvx._solve.column_generation.pricing import NewColumns, price_heuristically
+from privfair_cvx._solve.local.run import Run
+
+# A round is idle if the objective gains less than the first share of the largest reduced cost, and
+# that is still above the second share of its lowest value so far.
+_IDLE_GAIN, _IDLE_REDUCED_COST = 0.01, 0.9
+_STUCK = 2  # One idle round is common. After two, the master changes how it adds columns.
+
+
+def generate_columns(state: DualBound, run: Run, max_rounds: int, rng: np.random.Generator) -> None:
+    """Improve `run.channel` and the proof in `state`, with no floor and no limit on codes."""
+    master, progress = master_for(state.instance, state.effort), _Progress()
+    master.start(run)
+    for rounds_left in reversed(range(max_rounds)):
+        progress.note_objective(master.objective)
+        _keep_if_best(state, master.solution, run)
+        if state.compare(progress.best):
+            return
+        lagrangian = state.lagrangian(master.duals)[0]
+        is_last = not rounds_left or progress.idle >= master.patience
+        is_last = is_last or state.effort.is_spent(lagrangian.n_boxed)
+        columns = _price(state, master, lagrangian, progress.best, rng, is_last=is_last)
+        if state.compare(progress.best) or columns is None:
+            return
+        if not len(columns) and (master.solution.status == "converged" or state.limited):
+            return  # There is nothing to add, and solving the master again would not help.
+        if is_last or state.effort.expired:
+            state.limited = True
+            return
+        progress.note_pricing(columns)
+        try:
+            names = lagrangian.root_codes[columns.roots]
+            master.add(columns, names, stuck=progress.idle >= _STUCK)
+        except SolverError:  # The master keeps its last solution, and the next round is the last.
+            progress.idle = master.patience
+
+
+def _price(
+    state: DualBound,
+    master: Master,
+    lagrangian: Lagrangian,
+    objective: float,
+    rng: np.random.Generator,
+    *,
+    is_last: bool,
+) -> NewColumns | None:
+    """Improving columns, by the heuristic or else by branch and bound, which also tightens the
+    proof. None means that the program is too large for branch and bound."""
+    if not is_last:
+        target = state.target(lagrangian, objective)
+        found = price_heuristically(lagrangian, master.solution.channel, state.effort, target, rng)
+        if found is not None:
+            return found
+    return state.tighten(master.duals, objective, hurry=not is_last)
+
+
+def _keep_if_best(state: DualBound, solution: Run, run: Run) -> None:
+    """Make the master's solution the incumbent, if it is feasible and no worse."""
+    instance = state.instance
+    reading = instance.read(solution.channel)
+    if not instance.phase_one and instance.broken(reading.values):
+        return
+    lead = reading.objective - run.history[-1].objective if run.history else 0.0
+    if lead >= -state.effort.tolerance:  # Prices go on improving after the channel has stopped.
+        run.prices = solution.prices
+    if lead >= 0:
+        run.status = solution.status
+        run.step(solution.channel, reading)
+
+
+@dataclass
+class _Progress:
+    """The master's best objective, and for how many rounds it has been idle."""
+
+    best: float = -math.inf
+    idle: int = 0
+    _gain: float = math.inf
+    _lowest_reduced_cost: float = math.inf
+
+    def note_objective(self, objective: float) -> None:
+        self._gain, self.best = objective - self.best, max(self.best, objective)
+
+    def note_pricing(self, columns: NewColumns) -> None:
+        largest = columns.largest_reduced_cost
+        unmoved = largest > _IDLE_REDUCED_COST * self._lowest_reduced_cost
+        is_idle = not len(columns) or (unmoved and self._gain < _IDLE_GAIN * largest)
+        self.idle = self.idle + 1 if is_idle else 0
+        self._lowest_reduced_cost = min(self._lowest_reduced_cost, largest or math.inf)

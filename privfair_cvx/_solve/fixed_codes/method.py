@@ -1,0 +1,173 @@
+"""Where column generation leaves a gap because the codes are limited, close it by branching."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from privfair_cvx._base.checks import Array
+from privfair_cvx._base.errors import SolverError
+from privfair_cvx._base.progress import progress_bar
+from privfair_cvx._model.language.feasible import random_channel, restore_feasibility
+from privfair_cvx._model.language.instance import Instance
+from privfair_cvx._solve.column_generation import phase_one
+from privfair_cvx._solve.column_generation.dual_bound import DualBound
+from privfair_cvx._solve.column_generation.effort import Effort
+from privfair_cvx._solve.column_generation.starts import Starts
+from privfair_cvx._solve.fixed_codes.incumbent import Incumbent
+from privfair_cvx._solve.fixed_codes.limits import GLOBAL_WORK, QUICK_WORK, Size
+from privfair_cvx._solve.fixed_codes.regions import Regions
+from privfair_cvx._solve.local import methods
+from privfair_cvx._solve.local.codes import merge_codes, pad_codes
+from privfair_cvx._solve.local.run import Run
+from privfair_cvx._solve.local.settings import Global
+
+_MOST_CODES = 64  # A limit above this is as good as none.
+# A floor below this share of the tolerance costs too little to matter, so the bound leaves it out.
+_LOW_FLOOR = 1e-3
+# A caller's own limit on cells is used up, unless even an easy tree is this many times as large.
+_HOPELESS = 100
+_FEW_ROOTS = 256  # So many convex programs take less time than column generation does.
+
+
+@dataclass(frozen=True)
+class Branching:
+    """Branch and bound over the program's codes, as one solve or certificate may use it.
+
+    Attributes:
+        is_quick: Whether to branch only where that takes seconds, and not minutes.
+        progress: Whether to show a bar, as in `solve`.
+    """
+
+    is_quick: bool
+    progress: bool | None = None
+
+    def close_gap(self, instance: Instance, run: Run, state: DualBound) -> str:
+        """Improve the run's channel and the proof, in place. Both are valid after Ctrl-C.
+
+        Returns:
+            A sentence on what it would take to close the gap, or nothing.
+        """
+        effort, n_codes = state.effort, instance.codes_allowed
+        incumbent = Incumbent(instance, run, effort)
+        if n_codes > _MOST_CODES or effort.expired or state.is_closed(incumbent.objective, 1.0):
+            return ""
+        if incumbent.objective == -np.inf:  # With no feasible channel, nothing could be pruned.
+            return ""
+        regions = Regions(instance)
+        if not regions.are_bounded or methods.refusal("joint", instance, n_codes):
+            return ""
+        allowance = QUICK_WORK if self.is_quick else GLOBAL_WORK
+        allowance = np.inf if is_enumerable(instance) else allowance
+        least = Size.guess(regions, n_codes, least=True)
+        if effort.max_cells is None:
+            is_hopeless = least.work > allowance
+        else:
+            is_hopeless = least.n_cells(n_codes) > _HOPELESS * effort.max_cells
+            is_hopeless |= regions.n_roots(n_codes) * n_codes > effort.max_cells
+        if is_hopeless:
+            needed: Size | None = Size.guess(regions, n_codes)
+        else:
+            needed = self._search(regions, incumbent, state, allowance)
+        if needed is None or state.is_closed(incumbent.objective, 1.0):
+            return ""
+        return needed.advice(n_codes, was_quick=self.is_quick and effort.max_cells is None)
+
+    def certify(
+        self, instance: Instance, channel: Array, state: DualBound, settings: Global
+    ) -> tuple[DualBound, str]:
+        """`close_gap` for a channel from outside, which stays as it is and may not be feasible."""
+        if state.proof.in_phase_one or instance.codes_allowed > _MOST_CODES:
+            return state, ""
+        state.effort = effort = replace(state.effort, max_cells=settings.max_cells)
+        if instance.broken(instance.read(channel).values):
+            channel = restore_feasibility(instance, channel)
+        if instance.broken(instance.read(channel).values):
+            starts = Starts(np.random.default_rng(0), progress=self.progress)
+            with suppress(SolverError):  # The bound holds whether or not any channel is feasible.
+                found, refuted = self.find_feasible(instance, settings, effort, channel, starts)
+                if found is None:
+                    return refuted, ""
+                channel = _within_limits(instance, found)
+        return state, self.close_gap(instance, Run(channel), state)
+
+    def _search(
+        self, regions: Regions, incumbent: Incumbent, state: DualBound, allowance: float
+    ) -> Size | None:
+        # Late, so that a solve which does not branch need not wait for CVXPY.
+        from privfair_cvx._solve.fixed_codes.evidence import proof_of
+        from privfair_cvx._solve.fixed_codes.search import Search
+        from privfair_cvx._solve.fixed_codes.tree import Tree
+
+        instance, effort = incumbent.instance, state.effort
+        n_codes = fewest = instance.codes_allowed
+        if not instance.n_named_codes:
+            if instance.floor > _LOW_FLOOR * effort.tolerance:
+                fewest = 1  # Every code then costs something, so fewer can do better.
+            else:
+                instance = replace(instance, floor=0.0)
+        widths = range(fewest, n_codes + 1)
+        tree = Tree(instance, regions, widths, incumbent, state)
+        try:
+            with progress_bar(self.progress, f"branching on {n_codes} codes") as bar:
+                return Search(tree, effort, allowance, bar).run()
+        finally:
+            proof = proof_of(tree)
+            if proof is not None and proof.bound < state.proof.bound:
+                state.proof = proof
+                state.limited = tree.highest() is not None
+                state.stalled = not state.is_closed(incumbent.objective, 1.0)
+
+    def find_feasible(
+        self,
+        instance: Instance,
+        settings: Global,
+        effort: Effort,
+        start: Array | None,
+        starts: Starts,
+    ) -> tuple[Array | None, DualBound]:
+        """Phase I with any number of codes, and then with the program's own, if that is needed.
+
+        Returns:
+            A feasible channel, or else None with a proof that there is none. Where the tree
+            cannot tell, the channel has too many codes, and the local methods must try.
+        """
+        n_codes, phase, failure = instance.codes_allowed, instance.in_phase_one(), None
+        try:
+            found, state = phase_one.find_feasible(instance, settings, effort, start, starts)
+            if found is None or n_codes > _MOST_CODES:
+                return found, state
+        except SolverError as error:  # Named codes may meet the constraints only if they are split.
+            if n_codes > _MOST_CODES:
+                raise
+            found, failure = random_channel(instance, n_codes, starts.rng), error
+        run = Run(_within_limits(instance, found))
+        few = DualBound.begin(phase, effort)
+        if not instance.broken(instance.read(run.channel).values):
+            return (found if failure is None else run.channel), few
+        if not methods.refusal("joint", instance, n_codes):
+            Incumbent(phase, run, effort).solve_from(run.channel)
+        advice = self.close_gap(phase, run, few)
+        if not instance.broken(instance.read(run.channel).values):
+            return run.channel, few
+        if few.proof.bound < 0:
+            return None, few
+        if failure is not None:
+            raise SolverError(f"{failure} {advice}".strip()) from None
+        return found, few
+
+
+def _within_limits(instance: Instance, channel: Array) -> Array:
+    """The channel, merged down to the codes that are allowed and lifted to the floor."""
+    merged = merge_codes(instance, channel, n_codes=instance.codes_allowed)
+    return restore_feasibility(instance, pad_codes(instance, merged, merged.shape[1]))
+
+
+def is_enumerable(instance: Instance) -> bool:
+    """Whether the codes are named, and the program is convex once each has one of a few actions."""
+    choices = np.prod([instance.measures[j].n_actions for j in instance.rewards], dtype=float)
+    return bool(instance.n_named_codes) and 1 < choices <= _FEW_ROOTS ** (
+        1 / instance.n_named_codes
+    )
