@@ -60,7 +60,7 @@ left.set(
 )
 left.legend(loc="upper center", fontsize=9)
 
-(tree,) = two.certificate._proof.cells.trees
+(tree,) = two.certificate._proof.evidence.trees
 for low, high in leaves(tree, first, last):
     right.add_patch(Rectangle(low, *(high - low), fill=False, edgecolor=BLUE, linewidth=0.8))
 right.plot(

@@ -15,19 +15,20 @@ their prices. This is the restricted master problem, and a step of the convex-co
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from msgspec.structs import replace
 
 from privfair_cvx._base.checks import Array
 from privfair_cvx._base.errors import SolverError
+from privfair_cvx._base.records.proofs import Duals, Joint
 from privfair_cvx._blocks.solvers import call, solve_certified
 from privfair_cvx._model.language.costs import Costs, budget_level, fixed_part, signed_weights
 from privfair_cvx._model.language.feasible import least_mixture, restore_feasibility
 from privfair_cvx._model.language.instance import ELASTIC_TOLERANCE, FEW_PARTS, Instance
-from privfair_cvx._model.language.proofs import Duals
 from privfair_cvx._model.language.results import BlockCertificate
 from privfair_cvx._model.terms.forms import Conic
 from privfair_cvx._model.terms.roles import Coupled, Measure
@@ -186,10 +187,7 @@ class JointBlock:
         instance, raw = self.instance, self.channel.value
         dual_bound, reduced_costs, evidence = self._dual_bound(self._duals())
         channel = self._feasible(raw, solver)
-        evidence |= {"kind": "joint", "point": channel}
-        answer = JointAnswer(
-            channel, evidence["duals"], self._prices(evidence["duals"]), reduced_costs
-        )
+        answer = JointAnswer(channel, evidence.duals, self._prices(evidence.duals), reduced_costs)
         values = instance.read(np.maximum(raw, 1e-300)).values
         firm = [b for b in instance.budgets if b.cone is None and not b.elastic]
         excess = [budget.excess(values) for budget in firm]
@@ -202,31 +200,34 @@ class JointBlock:
                 max(np.abs(raw.sum(axis=1) - 1).max(), instance.floor - raw.min(), *excess)
             ),
             dual_residual=float(np.abs(reduced_costs * (instance.p @ channel)).max()),
-            _evidence=evidence,
+            _evidence=replace(evidence, point=channel),
         )
 
     def _duals(self) -> Duals:
-        instance, terms = self.instance, self.instance.statement._terms
+        instance = self.instance
         pairs = zip(instance.budgets, self._budgets, strict=True)
         prices = np.array([0.0 if b.cone else float(posed.dual_value) for b, posed in pairs])
         prices[prices < _NOISE] = 0.0
         prices /= [budget.scale for budget in instance.budgets]
-        shares = {}
+        shares = []
         for j, constraint in self._largest.items():
             measure = instance.measures[j]
             parts = np.zeros(measure.n_parts)
             parts[self._parts.get(measure, slice(None))] = np.maximum(constraint.dual_value, 1e-300)
             parts[parts < min(10 * _NOISE, parts.max())] = 0.0
-            shares[terms[j]] = parts / parts.sum()
+            shares.append((j, parts / parts.sum()))
         floor = np.maximum(self.floor.dual_value, 0.0) if instance.floor else None
         multipliers = self.rows.dual_value / instance.p
-        duals = Duals(multipliers, prices, shares, floor)
         planes = {
-            terms[j]: measure.plane(self._conics[measure], signed_weights(instance, prices)[1][j])
+            j: measure.plane(self._conics[measure], signed_weights(instance, prices)[1][j])
             for j in instance.costs
             if isinstance(measure := instance.measures[j], Coupled)
         }
-        return duals.with_planes(planes)
+        own: Any = None
+        if planes:  # One plane lies under each convex term of the whole channel.
+            own = sum(p.scores for p in planes.values()), sum(p.constant for p in planes.values())
+        atoms = [(j, p.multipliers) for j, p in planes.items() if p.multipliers is not None]
+        return Duals(multipliers, prices, shares, floor, own, atoms)
 
     def _prices(self, duals: Duals) -> Array:
         """The gain for each unit by which a budget, as it is stated, is relaxed."""
@@ -253,7 +254,7 @@ class JointBlock:
             table[cost.rows][posed] = -np.reshape(link.dual_value, (-1, n_codes))
         return table
 
-    def _dual_bound(self, duals: Duals) -> tuple[float, Array, dict[str, Any]]:
+    def _dual_bound(self, duals: Duals) -> tuple[float, Array, Joint]:
         """The Lagrangian takes in every constraint but Σ_u p(u) = 1, so its maximum is a constant
         plus the most that any one code can earn."""
         instance, n_codes = self.instance, self.channel.shape[1]
@@ -262,7 +263,8 @@ class JointBlock:
         costs = Costs(instance, duals, charged, _ACCURACY)
         table = self._multipliers(costs)
         rewards = instance.reward_scores(self._held, rewarded)
-        best = None
+        decoders = list(zip(instance.rewards, self._held, strict=True))
+        charges, best = [cost.charge for cost in costs.all], None
         for padding in _PADDINGS:
             padded = replace(
                 duals, multipliers=duals.multipliers + padding / len(costs.p) / costs.p
@@ -275,14 +277,12 @@ class JointBlock:
             bound = constant + float(reduced_costs.max())
             if best is not None and bound >= best[0]:
                 break
-            best = bound, reduced_costs, {"duals": padded, "table": table.copy()}
+            evidence = Joint(self.channel.value, decoders, padded, charges, table.copy())
+            best = bound, reduced_costs, evidence
             # The next padding would cost more than it can save.
             if reduced_costs.max() <= 9 * padding:
                 break
         assert best is not None
-        terms = [instance.statement._terms[j] for j in instance.rewards]
-        best[2]["decoders"] = dict(zip(terms, self._held, strict=True))
-        best[2]["charges"] = tuple(cost.charge for cost in costs.all)
         return best
 
     def _feasible(self, raw: Array, solver: str) -> Array:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from privfair_cvx._base.checks import Array
+from privfair_cvx._base.records.proofs import Marginal, Row
 from privfair_cvx._model.language.feasible import project
 from privfair_cvx._model.language.results import BlockCertificate
 
@@ -43,7 +43,7 @@ def certify_separable(
     *,
     name: str,
     solver: str,
-    evidence: dict[str, Any],
+    evidence: Callable[..., Row | Marginal],
 ) -> tuple[Array, BlockCertificate]:
     """Certify `answer` for: maximise Σ_u h(x)[u] over x ≥ floor with Σ x = 1.
 
@@ -61,5 +61,5 @@ def certify_separable(
         dual_bound=float(bound),
         primal_residual=float(max(abs(answer.sum() - 1), floor - answer.min())),
         dual_residual=float(np.abs((above - below) / (2e-4 * point) - nu + mu).max()),
-        _evidence={**evidence, "point": point, "nu": nu, "floor": floor},
+        _evidence=evidence(point=point, nu=nu, floor=floor),
     )

@@ -7,12 +7,14 @@ less the terms that the block cannot change. Each compiles once; later solves on
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
 from privfair_cvx._base.checks import Array
+from privfair_cvx._base.records import proofs
 from privfair_cvx._blocks.kinks import Kinks, Rounded
 from privfair_cvx._blocks.separable import certify_separable
 from privfair_cvx._blocks.solvers import solve_certified
@@ -95,7 +97,7 @@ class _Block:
     def _penalties(self, x: Array) -> Array:
         raise NotImplementedError
 
-    def _evidence(self) -> dict[str, Any]:
+    def _evidence(self, **shared: Any) -> proofs.Row | proofs.Marginal:
         raise NotImplementedError
 
     def read(self, solver: str) -> tuple[Array, BlockCertificate]:
@@ -114,7 +116,7 @@ class _Block:
             self.floor,
             name=self.name,
             solver=solver,
-            evidence={"linear": linear, "curvature": curvature, **self._evidence()},
+            evidence=partial(self._evidence, linear=linear, curvature=curvature),
         )
 
     def solve(
@@ -205,10 +207,9 @@ class RowBlock(_Block):
             total -= weights[j] * self.whole[j].worth(rates).reshape(x.shape)
         return total
 
-    def _evidence(self) -> dict[str, Any]:
-        terms = self.instance.statement._terms
-        rests = {terms[j]: rest.value for j, rest in self.rests.items()}
-        return {"kind": "row", "y": self.y, "p_u": self.p_u.value, "rests": rests}
+    def _evidence(self, **shared: Any) -> proofs.Row:
+        rests = [(j, rest.value) for j, rest in self.rests.items()]
+        return proofs.Row(**shared, y=self.y, p_u=self.p_u.value, rests=rests)
 
 
 class MarginalBlock(_Block):
@@ -243,5 +244,5 @@ class MarginalBlock(_Block):
             total -= instance.weights[j] * x * (instance.p @ values)
         return total
 
-    def _evidence(self) -> dict[str, Any]:
-        return {"kind": "marginal", "channel": self.channel.value}
+    def _evidence(self, **shared: Any) -> proofs.Marginal:
+        return proofs.Marginal(**shared, channel=self.channel.value)

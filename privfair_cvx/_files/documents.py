@@ -104,7 +104,6 @@ def _listed(channel: Array | None) -> Any:
 
 def _result_record(result: Result, stated: Document) -> saved.Result:
     kept = ("objective", "method", "status", "collapsed", "message", "prices", "fallbacks")
-    terms = result.problem.program._terms
     fields: Document = {name: getattr(result, name) for name in (*kept, "residuals")}
     fields["values"] = list(result.values.values())
     fields["history"] = [
@@ -115,7 +114,7 @@ def _result_record(result: Result, stated: Document) -> saved.Result:
         **stated,
         **fields,
         channel=_listed(result.channel),
-        blocks=[evidence.block_record(block, terms) for block in result.blocks],
+        blocks=[evidence.block_record(block) for block in result.blocks],
         certificate=_certificate_record(result.certificate) if result.certificate else None,
     )
 
@@ -125,7 +124,7 @@ def _certificate_record(certificate: Certificate) -> saved.Certificate:
     proof = certificate._proof
     return saved.Certificate(
         **{name: getattr(certificate, name) for name in names},
-        proof=evidence.proof_record(proof, certificate.problem.program._terms),
+        proof=proof.evidence,
         shortfall=-proof.bound if proof.in_phase_one else None,
     )
 
@@ -154,8 +153,8 @@ def from_document(
             if isinstance(record, saved.Result):
                 return _result_from(record, *stated)
             channel = _channel_from(record.channel, stated[0])
-            problem, terms = stated
-            proved = _certificate_from(record.certificate, channel, problem.program, terms)
+            problem = stated[0]
+            proved = _certificate_from(record.certificate, channel, problem.program)
             return problem._present(proved)
     points = []
     for point in record.points:
@@ -201,7 +200,7 @@ def _result_from(record: saved.Result, problem: Any, terms: Sequence[Term]) -> R
     values, status, message = named(record.values), record.status, record.message
     certificate = None
     if record.certificate is not None:
-        certificate = _certificate_from(record.certificate, channel, program, terms)
+        certificate = _certificate_from(record.certificate, channel, program)
     if status == "optimal" and not (certificate and certificate.optimal):
         status, message = "converged", certificate.message if certificate else "Not proved optimal."
     result = Result(
@@ -215,7 +214,7 @@ def _result_from(record: saved.Result, problem: Any, terms: Sequence[Term]) -> R
         message=message,
         prices={name: float(price) for name, price in record.prices.items()},
         history=tuple(figures(*step) for step in record.history),
-        blocks=tuple(evidence.block_from(block, terms) for block in record.blocks),
+        blocks=tuple(evidence.block_from(block) for block in record.blocks),
         fallbacks=record.fallbacks,
         certificate=certificate,
         residuals=tuple((float(primal), float(dual)) for primal, dual in record.residuals),
@@ -224,7 +223,7 @@ def _result_from(record: saved.Result, problem: Any, terms: Sequence[Term]) -> R
 
 
 def _certificate_from(
-    record: saved.Certificate, channel: Array | None, program: Any, terms: Sequence[Term]
+    record: saved.Certificate, channel: Array | None, program: Any
 ) -> Certificate:
     in_phase_one = record.shortfall is not None
     bound = record.upper_bound if program._sign > 0 else -record.lower_bound
@@ -236,7 +235,7 @@ def _certificate_from(
         feasible=record.feasible,
         limited=record.limited,
         message=record.message,
-        _proof=evidence.proof_from(record.proof, bound, in_phase_one, program, terms),
+        _proof=evidence.proof_from(record.proof, bound, in_phase_one, program),
     )
     if not LOADED_TOLERANCE < certificate.global_gap <= certificate.tolerance:
         return certificate

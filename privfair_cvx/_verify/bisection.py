@@ -6,7 +6,7 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
-from privfair_cvx._base.records.version_2 import Bisection
+from privfair_cvx._base.records.proofs import Bisection
 from privfair_cvx._verify.checks import require
 from privfair_cvx._verify.intervals import exact
 from privfair_cvx._verify.program import Program

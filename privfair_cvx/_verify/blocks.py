@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from privfair_cvx._base.records import proofs
 from privfair_cvx._base.records import version_2 as saved
 from privfair_cvx._base.records.version_1 import UTILITY
 from privfair_cvx._verify import version_1
@@ -23,7 +24,7 @@ _ZOOMS = 10
 
 def check_block(program: Program, block: saved.Block) -> None:
     evidence, name = block.evidence, block.name
-    if isinstance(evidence, saved.Row | saved.Marginal):
+    if isinstance(evidence, proofs.Row | proofs.Marginal):
         primal, dual = _separable(program, evidence)
     else:
         primal, dual = _joint(program, evidence, is_feasible=block.primal_value > -np.inf)
@@ -33,7 +34,7 @@ def check_block(program: Program, block: saved.Block) -> None:
     require(dual <= block.dual_bound + slack, f"{name} is bounded only by {dual}")
 
 
-def _separable(program: Program, block: saved.Row | saved.Marginal) -> tuple[Interval, float]:
+def _separable(program: Program, block: proofs.Row | proofs.Marginal) -> tuple[Interval, float]:
     """A row or P_U: one concave function for each code, tied together by Σ x = 1 alone."""
     n_codes, p = block.point.size, program.p
     point, linear = shaped(block.point, n_codes), shaped(block.linear, n_codes)
@@ -47,7 +48,7 @@ def _separable(program: Program, block: saved.Row | saved.Marginal) -> tuple[Int
     }
     leakages = [cost for cost in costs.values() if cost[0].outcomes.is_data]
     rests = [(*costs[j], rest) for j, rest in getattr(block, "rests", ())]
-    heights = [len(p) if isinstance(block, saved.Marginal) else 1] * len(leakages)
+    heights = [len(p) if isinstance(block, proofs.Marginal) else 1] * len(leakages)
     size = _GRID.size * n_codes * (1 + sum(heights) + sum(term.width for term, *_ in rests))
     steps = _ZOOMS * (size + STEPS_PER_CALL) * sum(4 * term.steps for term, _ in costs.values())
     program.work.plan("a block", steps=steps, entries=size)
@@ -55,7 +56,7 @@ def _separable(program: Program, block: saved.Row | saved.Marginal) -> tuple[Int
     def gain(x: Array) -> Interval:
         """For each row of values for the codes."""
         total = (linear - block.curvature / 2 * exact(x)) * x
-        if isinstance(block, saved.Marginal):
+        if isinstance(block, proofs.Marginal):
             ratios = shaped(block.channel, len(p), n_codes)[:, None] / exact(x)
             for term, price in leakages:
                 total -= price * exact(x) * (p[:, None, None] * term.f.value(ratios)).sum()
@@ -98,7 +99,7 @@ def _maxima(h: Callable[[Array], Interval], floor: float, size: int) -> Array:
 
 
 def _joint(
-    program: Program, block: saved.Joint | saved.FirstJoint, *, is_feasible: bool
+    program: Program, block: proofs.Joint | proofs.FirstJoint, *, is_feasible: bool
 ) -> tuple[Interval, float]:
     """The whole subproblem, in which each reward is replaced by its decoders."""
     require(block.point.ndim == 2, "a block's point is not a channel")
@@ -107,7 +108,7 @@ def _joint(
     values = program.values(point)
     if is_feasible:
         program.require_feasible(values)
-    decoders = block.decoders if isinstance(block, saved.Joint) else [(UTILITY, block.scores)]
+    decoders = block.decoders if isinstance(block, proofs.Joint) else [(UTILITY, block.scores)]
     held = {}
     for j, decoder in dict(decoders).items():
         term = program.terms[j]
@@ -117,7 +118,7 @@ def _joint(
         if program.weights.get(j, 0) > 0:
             values[j] = (program.p[:, None] * held[j] * point).sum(None)
     primal = program.objective(values) if is_feasible else Interval(-np.inf, -np.inf)
-    if isinstance(block, saved.FirstJoint):
+    if isinstance(block, proofs.FirstJoint):
         return primal, version_1.joint_dual(program, block, n_codes)
 
     lagrangian = Lagrangian(program, block.duals)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from privfair_cvx._base.records import version_2 as saved
+from privfair_cvx._base.records import proofs
 from privfair_cvx._verify.checks import STEPS_PER_CALL, Array, Rejected, require, shaped, whole
 from privfair_cvx._verify.intervals import Interval, exact
 from privfair_cvx._verify.lagrangian import Lagrangian
@@ -32,7 +32,7 @@ class _Reward:
 class Cover:
     """The roots are each named code with each choice of actions, and all start from one box."""
 
-    def __init__(self, program: Program, proof: saved.Boxes, *, in_phase_one: bool) -> None:
+    def __init__(self, program: Program, proof: proofs.Boxes, *, in_phase_one: bool) -> None:
         floor = proof.duals.floor
         named = floor is None or (program.names_codes and floor.shape[1:] == (program.n_codes,))
         require(named, "the floor has multipliers, but the codes are not fixed")

@@ -20,6 +20,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 
+from privfair_cvx._base.records import proofs
 from privfair_cvx._base.records import version_2 as saved
 from privfair_cvx._base.records.curve import Curve, Mixing
 from privfair_cvx._verify.checks import require
@@ -110,8 +111,8 @@ class _Span:
     def _rise(self, end: _End) -> Interval:
         """How much a point's line rises over the span."""
         proof = end.certificate.proof
-        require(isinstance(proof, saved.Boxes | saved.DataProcessing), "a line has no price")
-        price = proof.duals.prices[self.swept] if isinstance(proof, saved.Boxes) else 0.0
+        require(isinstance(proof, proofs.Boxes | proofs.DataProcessing), "a line has no price")
+        price = proof.duals.prices[self.swept] if isinstance(proof, proofs.Boxes) else 0.0
         require(end.slope == price, f"a line has the slope {end.slope}, but its proof {price}")
         return self._width() * price
 

@@ -19,7 +19,7 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
-from privfair_cvx._base.records import version_2 as saved
+from privfair_cvx._base.records import proofs
 from privfair_cvx._verify.boxes import first_box, line_scores, tightened
 from privfair_cvx._verify.checks import STEPS_PER_CALL, Array, Rejected, require, shaped, whole
 from privfair_cvx._verify.intervals import exact
@@ -43,7 +43,7 @@ class _Nodes:
     is_empty: Array
 
 
-def highest_prices(proof: saved.FixedCodes) -> list[float]:
+def highest_prices(proof: proofs.FixedCodes) -> list[float]:
     """Each constraint's highest price in any leaf."""
     prices = [leaves.duals.prices for tree in proof.trees for leaves in tree.leaves]
     return list(map(max, zip(*prices, strict=True)))
@@ -52,7 +52,7 @@ def highest_prices(proof: saved.FixedCodes) -> list[float]:
 class CodeTrees:
     """The trees of one proof. `replay` checks their shape and counts the work, before `bound`."""
 
-    def __init__(self, program: Program, proof: saved.FixedCodes, *, in_phase_one: bool) -> None:
+    def __init__(self, program: Program, proof: proofs.FixedCodes, *, in_phase_one: bool) -> None:
         self.program, self.proof, self.in_phase_one = program, proof, in_phase_one
         self.boxed: list[tuple[int, BoxedReward, slice]] = []
         self.piecewise: list[tuple[int, PiecewiseLinear]] = []
@@ -100,7 +100,7 @@ class CodeTrees:
             return int(n_choices**n_codes)
         return math.comb(n_choices + n_codes - 1, n_codes)
 
-    def _plan(self, tree: saved.CodeTree) -> None:
+    def _plan(self, tree: proofs.CodeTree) -> None:
         """Require each leaf once, and count what growing the tree and checking its groups costs."""
         n_leaves = self._n_roots(tree.n_codes) + tree.ratio.size
         listed = [whole(leaves.node, leaves.node.size) for leaves in tree.leaves]
@@ -117,7 +117,7 @@ class CodeTrees:
         )
 
     def _lagrangian(
-        self, leaves: saved.Leaves, n_codes: int
+        self, leaves: proofs.Leaves, n_codes: int
     ) -> tuple[Lagrangian, dict[int, float], list[slice]]:
         """What a group shares: its Lagrangian but for λ and the floor, and the rewards' weights."""
         program, n_symbols, n_cells = self.program, len(self.program.p), leaves.node.size * n_codes
@@ -137,7 +137,7 @@ class CodeTrees:
             require(pushes >= 0, "a multiplier of the floor is negative")
         return lagrangian, weights, lagrangian.batches(n_cells)
 
-    def _grown(self, tree: saved.CodeTree) -> _Nodes:
+    def _grown(self, tree: proofs.CodeTree) -> _Nodes:
         n_codes, n_splits, count = tree.n_codes, tree.ratio.size, self._n_roots(tree.n_codes)
         rounds, ratio = whole(tree.rounds, tree.rounds.size), shaped(tree.ratio, n_splits)
         node, code, outcome = (whole(x, n_splits) for x in (tree.node, tree.code, tree.outcome))
@@ -213,7 +213,7 @@ class CodeTrees:
 
     def _bound_of(
         self,
-        leaves: saved.Leaves,
+        leaves: proofs.Leaves,
         nodes: _Nodes,
         lagrangian: Lagrangian,
         weights: dict[int, float],

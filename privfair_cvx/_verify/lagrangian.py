@@ -12,7 +12,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from privfair_cvx._base.records.version_2 import Charge, Duals
+from privfair_cvx._base.records.proofs import Charge, Duals
 from privfair_cvx._verify.checks import STEPS_PER_CALL, Array, Rejected, require, shaped
 from privfair_cvx._verify.divergences import Conjugate
 from privfair_cvx._verify.intervals import Interval, exact, rounded_up
@@ -64,7 +64,7 @@ class Lagrangian:
         self.scores, self._shares = exact(-multipliers[:, None]), dict(duals.shares)
         require([j < len(program.terms) for j in self._shares], "a share is of no term")
         self.constant += (program.p * multipliers).sum()
-        self._price_constraints(duals.prices)
+        self._price_constraints(duals.prices.tolist())
         for j, term in enumerate(program.terms):
             if isinstance(term, Linear):
                 weight = exact(self.weights.pop(j, 0.0))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from privfair_cvx._base.errors import InputError
-from privfair_cvx._base.records import statements
+from privfair_cvx._base.records import proofs, statements
 from privfair_cvx._base.records import version_1 as first_version
 from privfair_cvx._base.records import version_2 as saved
 from privfair_cvx._base.records.curve import Curve
@@ -252,12 +252,12 @@ def _verify_infeasible(
     """With no objective, a feasible channel would score 0, so a negative bound rules all out."""
     proof, claimed = certificate.proof, certificate.shortfall
     with found._check("bound"):
-        if not isinstance(proof, saved.Boxes | saved.FixedCodes):
+        if not isinstance(proof, proofs.Boxes | proofs.FixedCodes):
             raise Rejected("only boxes can rule every channel out")
         assert claimed is not None
         bound = _bound_of(program, certificate, found)
-        prices = proof.duals.prices if isinstance(proof, saved.Boxes) else highest_prices(proof)
-        check_shortfall(program, prices, bound, claimed)
+        prices = proof.duals.prices if isinstance(proof, proofs.Boxes) else highest_prices(proof)
+        check_shortfall(program, list(prices), bound, claimed)
     if claim.channel is not None:  # One that was judged, and broke a constraint.
         with found._check("terms"):
             check_figures(program, claim, Witness.of(program, claim.channel).values)
@@ -269,7 +269,7 @@ def _verify_infeasible(
 def _bound_of(program: Program, certificate: saved.Certificate, found: Verification) -> float:
     proof, in_phase_one = certificate.proof, certificate.shortfall is not None
     cases: Iterable[tuple[Program, Any]] = [(program, proof)]
-    if isinstance(proof, saved.Assignments):
+    if isinstance(proof, proofs.Assignments):
         cases = zip(program.assignments(len(proof.proofs)), proof.proofs, strict=True)
     bound = np.max([_proved_bound(case, evidence, in_phase_one, found) for case, evidence in cases])
     return np.inf if np.isnan(bound) else float(bound)
@@ -278,16 +278,16 @@ def _bound_of(program: Program, certificate: saved.Certificate, found: Verificat
 def _proved_bound(program: Program, proof: Any, in_phase_one: bool, found: Verification) -> float:
     cover: Cover | CodeTrees | SimplexCover
     match proof:
-        case saved.DataProcessing():
+        case proofs.DataProcessing():
             return bound_by_extremes(program)
-        case saved.Constant():
+        case proofs.Constant():
             return bound_on_constant_channels(program)
-        case saved.Bisection():
+        case proofs.Bisection():
             refuted = partial(_proved_bound, in_phase_one=True, found=found)
             return bound_by_bisection(program, proof, refuted)
-        case saved.Boxes():
+        case proofs.Boxes():
             cover = Cover(program, proof, in_phase_one=in_phase_one)
-        case saved.FixedCodes():
+        case proofs.FixedCodes():
             cover = CodeTrees(program, proof, in_phase_one=in_phase_one)
         case _:
             cover = SimplexCover(program, from_json(proof.record, first_version.Simplices))

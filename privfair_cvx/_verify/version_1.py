@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from privfair_cvx._base.records.proofs import Charge, Duals, FirstJoint
 from privfair_cvx._base.records.version_1 import LEAKAGE, UNFAIRNESS, UTILITY, Simplices
-from privfair_cvx._base.records.version_2 import Charge, Duals, FirstJoint
 from privfair_cvx._verify.checks import STEPS_PER_CALL, Array, require, shaped, whole
 from privfair_cvx._verify.intervals import Interval, exact, exp, log
 from privfair_cvx._verify.lagrangian import Lagrangian
@@ -35,7 +35,7 @@ def _lagrangian(
         require(0 <= rate <= highest, "the proof's alpha or beta is not the problem's")
         if j in budgets and rate < np.inf:
             prices[budgets[j]] = rate
-    lagrangian = Lagrangian(program, Duals(evidence.multipliers, prices, floor=floor))
+    lagrangian = Lagrangian(program, Duals(evidence.multipliers, np.array(prices), floor=floor))
     unfairness, n_cells = lagrangian.information(UNFAIRNESS), evidence.nu.size
     sigma = shaped(evidence.sigma, n_cells, unfairness.width).T
     if evidence.alpha == np.inf:

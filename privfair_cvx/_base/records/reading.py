@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from privfair_cvx._base.errors import InputError
-from privfair_cvx._base.records import version_1, version_2
+from privfair_cvx._base.records import proofs, version_1, version_2
 from privfair_cvx._base.records.curve import Curve
 from privfair_cvx._base.records.statements import Problem, Program
 from privfair_cvx._base.records.values import from_json
@@ -69,7 +69,7 @@ def _require_fit(statement: Problem | Program, claim: Claim) -> None:
     parts = [block.evidence for block in getattr(claim, "blocks", ())]
     parts += [claim.certificate.proof] if claim.certificate else []
     if isinstance(statement, Program):
-        if any(isinstance(part, version_2.Simplices | version_2.FirstJoint) for part in parts):
+        if any(isinstance(part, proofs.Simplices | proofs.FirstJoint) for part in parts):
             raise ValueError("a program has evidence of version 1, which is only for a problem.")
     elif isinstance(claim, version_2.Result) and not (
         len(claim.values) >= 3 and all(len(step) == 4 for step in claim.history)

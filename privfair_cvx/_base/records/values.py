@@ -55,7 +55,8 @@ def _encode(value: Any) -> Any:
     if not isinstance(value, np.ndarray):
         return value.item() if isinstance(value, np.generic) else float(value)
     if value.size <= _MOST_LISTED and all(value.shape[:-1]):  # A list of no rows has no width.
-        return value.tolist()
+        is_whole = np.all((np.abs(value) < 2**53) & (value == np.round(value)))
+        return value.astype(int).tolist() if is_whole else value.tolist()
     shuffled = np.ascontiguousarray(value, "<f8").reshape(-1, 1).view(np.uint8).T.tobytes()
     for strategy in (zlib.Z_RLE, zlib.Z_HUFFMAN_ONLY):  # The second never shrinks past an eighth.
         packer = zlib.compressobj(strategy=strategy)

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import asdict
 
-from privfair_cvx._base.records import version_2
+from privfair_cvx._base.records import proofs, version_2
 from privfair_cvx._base.records.statements import Amount, Index, Problem, Record
 from privfair_cvx._base.records.values import Real
 
@@ -64,31 +64,31 @@ class Certificate(Record, frozen=True):
         return version_2.Certificate(
             **fields,
             lower_bound=self.objective if self.feasible else Real("-inf"),
-            proof=version_2.Simplices(record) if by_cells else version_2.DataProcessing(),
+            proof=proofs.Simplices(record) if by_cells else proofs.DataProcessing(),
         )
 
 
-class Row(version_2.Separable, frozen=True, tag="row"):
+class Row(proofs.Separable, frozen=True, tag="row"):
     y: Index
     p_u: np.ndarray
     rest: np.ndarray | None = None
 
 
-class Joint(version_2.FirstJoint, frozen=True, tag="joint"):
+class Joint(proofs.FirstJoint, frozen=True, tag="joint"):
     """Version 2 gives this kind another name."""
 
 
 class Block(version_2.Block, frozen=True):
-    evidence: Row | version_2.Marginal | Joint  # type: ignore[assignment]
+    evidence: Row | proofs.Marginal | Joint  # type: ignore[assignment]
 
     def upgraded(self) -> version_2.Block:
         evidence: Any = self.evidence
         fields = asdict(evidence)
         if isinstance(evidence, Joint):
-            evidence = version_2.FirstJoint(**fields)
+            evidence = proofs.FirstJoint(**fields)
         elif isinstance(evidence, Row):
             rest = fields.pop("rest")
-            evidence = version_2.Row(**fields, rests=[] if rest is None else [(UNFAIRNESS, rest)])
+            evidence = proofs.Row(**fields, rests=[] if rest is None else [(UNFAIRNESS, rest)])
         return version_2.Block(**asdict(self) | {"evidence": evidence})
 
 

@@ -1,8 +1,4 @@
-"""Results, certificates and frontiers in format version 2.
-
-A term is named by its position in the program. Evidence runs over the symbols and outcomes of
-positive probability, and `_language/proofs.py` says what each part of it means.
-"""
+"""Results, certificates and frontiers, as files have held them since format version 2."""
 
 from __future__ import annotations
 
@@ -11,99 +7,16 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
+from privfair_cvx._base.records.proofs import BlockEvidence, Evidence
 from privfair_cvx._base.records.statements import (
     Amount,
     Finite,
-    Index,
     Problem,
     Program,
     Record,
     Setting,
 )
 from privfair_cvx._base.records.values import Real, from_json
-
-
-class Duals(Record, frozen=True):
-    multipliers: np.ndarray
-    prices: list[Amount]
-    shares: list[tuple[Index, np.ndarray]] = msgspec.field(default_factory=list)
-    floor: np.ndarray | None = None
-    own: tuple[np.ndarray, Real] | None = None
-    atoms: list[tuple[Index, np.ndarray]] = msgspec.field(default_factory=list)
-
-
-class Charge(Record, frozen=True):
-    role: str
-    term: Index
-    constraint: Index | None = None
-    band: tuple[Amount, Amount] | None = None
-    tangent_points: np.ndarray | None = None
-    domain: tuple[Amount, Real] | None = None
-
-
-class DataProcessing(Record, frozen=True, tag_field="argument", tag="data_processing"):
-    """Each term is put at its best extreme."""
-
-
-class Constant(Record, frozen=True, tag_field="argument", tag="constant"):
-    """A constraint allows only constant channels."""
-
-
-class Boxes(Record, frozen=True, tag_field="argument", tag="boxes"):
-    duals: Duals
-    moved: list[tuple[Index, Index]]
-    charges: list[Charge]
-    rounds: np.ndarray
-    cell: np.ndarray
-    outcome: np.ndarray
-    ratio: np.ndarray
-    table: np.ndarray
-
-
-class Assignments(Record, frozen=True, tag_field="argument", tag="assignments"):
-    """One proof for each way to give the named codes an action each, in row-major order."""
-
-    proofs: list[DataProcessing | Boxes]
-
-
-class Leaves(Record, frozen=True):
-    node: np.ndarray
-    in_phase_one: bool
-    duals: Duals
-    charges: Index
-    table: np.ndarray
-
-
-class CodeTree(Record, frozen=True):
-    n_codes: Index
-    rounds: np.ndarray
-    node: np.ndarray
-    code: np.ndarray
-    outcome: np.ndarray
-    ratio: np.ndarray
-    leaves: list[Leaves]
-
-
-class FixedCodes(Record, frozen=True, tag_field="argument", tag="fixed_codes"):
-    """Branch and bound over the channels with a fixed number of codes. It is new in version 3."""
-
-    rewards: list[Index]
-    charges: list[list[Charge]]
-    trees: list[CodeTree]
-
-
-class Bisection(Record, frozen=True, tag_field="argument", tag="bisection"):
-    """No feasible channel keeps the minimised cap within `limit`. In `proof`, that limit is one
-    more constraint, after the program's own. It is new in version 3."""
-
-    limit: Finite
-    proof: Boxes | FixedCodes
-
-
-class Simplices(Record, frozen=True, tag_field="argument", tag="simplices"):
-    """A proof that was first saved in version 1. `record` holds a `version_1.Simplices`."""
-
-    record: dict[str, Any]
 
 
 class Certificate(Record, frozen=True):
@@ -118,52 +31,8 @@ class Certificate(Record, frozen=True):
     feasible: bool
     limited: bool
     message: str
-    proof: DataProcessing | Constant | Boxes | FixedCodes | Bisection | Assignments | Simplices
+    proof: Evidence
     shortfall: Finite | None = None
-
-
-class Separable(Record, frozen=True, tag_field="kind"):
-    """A block of Algorithm 1: linear·x − curvature·‖x‖²/2 less its costs, at x = point."""
-
-    linear: np.ndarray
-    curvature: Finite
-    point: np.ndarray
-    nu: Finite
-    floor: Finite
-
-
-class Row(Separable, frozen=True, tag="row"):
-    y: Index
-    p_u: np.ndarray
-    rests: list[tuple[Index, np.ndarray]]
-
-
-class Marginal(Separable, frozen=True, tag="marginal"):
-    channel: np.ndarray
-
-
-class Joint(Record, frozen=True, tag_field="kind", tag="joint"):
-    point: np.ndarray
-    decoders: list[tuple[Index, np.ndarray]]
-    duals: Duals
-    charges: list[Charge]
-    table: np.ndarray
-
-
-class FirstJoint(Record, frozen=True, tag_field="kind", tag="joint_version_1"):
-    """The evidence of a joint block that was first saved in version 1."""
-
-    point: np.ndarray
-    scores: np.ndarray
-    multipliers: np.ndarray
-    alpha: Real
-    beta: Real
-    sigma: np.ndarray
-    nu: np.ndarray
-    floor_duals: np.ndarray
-    ldp_duals: np.ndarray
-    gap_duals: np.ndarray
-    tangent_points: np.ndarray | None
 
 
 class Block(Record, frozen=True):
@@ -173,7 +42,7 @@ class Block(Record, frozen=True):
     dual_bound: Real
     primal_residual: Real
     dual_residual: Real
-    evidence: Row | Marginal | Joint | FirstJoint
+    evidence: BlockEvidence
 
 
 class Stated(Record, frozen=True, kw_only=True, forbid_unknown_fields=False):

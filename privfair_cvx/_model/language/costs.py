@@ -9,14 +9,15 @@ largest score. One information on the data may absorb those scores instead, whic
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from privfair_cvx._base.checks import Array
+from privfair_cvx._base.records.proofs import Charge, Duals
 from privfair_cvx._model.language.instance import Instance
-from privfair_cvx._model.language.proofs import Charge, Duals
 from privfair_cvx._model.terms.forms import Price
 from privfair_cvx._model.terms.roles import Charged, Cost, Linear, Reward
 
@@ -85,23 +86,22 @@ class Costs:
         self.p, self.width = instance.p, 0
         self.stored: list[Priced] = []
         self.absorbed: Priced | None = None
-        terms = instance.statement._terms
         for k, budget in enumerate(instance.budgets):
             if budget.cone is not None and budget.alone is not None:
-                charge = Charge("cone", terms[budget.alone], k)
+                charge = Charge("cone", budget.alone, k)
                 self.stored.append(self._add(budget.cone, Price(np.inf), charge))
         for j in sorted(
             np.flatnonzero(charged > 0).tolist(), key=lambda j: j == instance.absorbing
         ):
-            measure, term = instance.measures[j], terms[j]
+            measure = instance.measures[j]
             if measure.names_codes:  # `fixed_part` holds it.
                 continue
             if not isinstance(measure, Cost):
                 raise TypeError(f"{instance.describe(j)} is charged, but is not a cost.")
             if not measure.width:
                 continue
-            price = Price(float(charged[j]), duals.shares.get(term, np.ones(1)), accuracy)
-            charge = Charge("absorbed" if j == instance.absorbing else "cost", term)
+            price = Price(float(charged[j]), dict(duals.shares).get(j, np.ones(1)), accuracy)
+            charge = Charge("absorbed" if j == instance.absorbing else "cost", j)
             if j == instance.absorbing:
                 self.absorbed = self._add(measure, price, charge)
             else:

@@ -9,6 +9,7 @@ from typing import Any
 
 from privfair_cvx._base.checks import Array
 from privfair_cvx._base.errors import InputError, unknown
+from privfair_cvx._base.records.proofs import BlockEvidence
 from privfair_cvx._base.rounding import Side, outwards
 from privfair_cvx._base.units import unit_scale
 from privfair_cvx._model.language.proofs import Proof
@@ -180,7 +181,7 @@ class BlockCertificate:
     dual_bound: float
     primal_residual: float
     dual_residual: float
-    _evidence: dict[str, Any] = field(repr=False)
+    _evidence: BlockEvidence = field(repr=False)
 
     @property
     def gap(self) -> float:

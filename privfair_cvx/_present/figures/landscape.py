@@ -50,7 +50,10 @@ class Landscape:
             self._precision,
             move=False,
         )
-        self.rewarded = [charge.term for charge in lagrangian.charges if charge.role == "reward"]
+        terms = instance.statement._terms
+        self.rewarded = [
+            terms[charge.term] for charge in lagrangian.charges if charge.role == "reward"
+        ]
         self._solver = CellSolver(lagrangian, Effort(self._precision, None, math.inf), boxed=False)
         size = len(instance.p) * lagrangian.n_roots * (1 if self._solver.batched else 30)
         self.slow = size > _MANY_SCORES

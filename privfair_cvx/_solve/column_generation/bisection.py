@@ -16,9 +16,10 @@ import numpy as np
 
 from privfair_cvx._base.checks import Array
 from privfair_cvx._base.errors import SolverError
+from privfair_cvx._base.records.proofs import Bisection, Boxes, FixedCodes
 from privfair_cvx._model.language.feasible import meets_exactly, restore_feasibility
 from privfair_cvx._model.language.instance import Instance
-from privfair_cvx._model.language.proofs import Bisection, Proof
+from privfair_cvx._model.language.proofs import Proof
 from privfair_cvx._solve.column_generation.dual_bound import DualBound
 from privfair_cvx._solve.column_generation.effort import Effort
 from privfair_cvx._solve.column_generation.phase_one import needs_phase_one
@@ -127,7 +128,8 @@ class _Search:
             bracket.low, bracket.at_low = max(bracket.low, limit), -math.inf
             return
         if channel is None:
-            self._keep(Bisection(limit, state.proof))
+            assert isinstance(state.proof.evidence, Boxes | FixedCodes)
+            self._keep(Bisection(limit, state.proof.evidence))
             slack = state.proof.bound
         else:
             channel = _within_limits(capped, channel)
@@ -144,9 +146,7 @@ class _Search:
         bound = constant - cost + _SUM_ROUNDING * (abs(constant) + abs(cost))
         if bound < self.state.proof.bound:
             self.proved = evidence.limit
-            self.state.proof = Proof(
-                bound, "bisection", cells=evidence, n_cells=evidence.proof.n_cells
-            )
+            self.state.proof = Proof(bound, evidence)
 
     def _finish(self, capped: Instance) -> None:
         """Merge codes, move strictly inside, and price the constraints."""

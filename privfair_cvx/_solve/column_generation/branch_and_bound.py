@@ -16,7 +16,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from privfair_cvx._model.language.proofs import Duals, Proof
+from privfair_cvx._base.records.proofs import Duals
+from privfair_cvx._model.language.proofs import Proof
 from privfair_cvx._solve.column_generation.cell_solver import CellSolver
 from privfair_cvx._solve.column_generation.cells import CellBatch
 from privfair_cvx._solve.column_generation.effort import Effort

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
+from privfair_cvx._base.records.proofs import Constant, DataProcessing, Duals
 from privfair_cvx._model.language.costs import ROUNDING
 from privfair_cvx._model.language.instance import ELASTIC_TOLERANCE, Instance, weigh
-from privfair_cvx._model.language.proofs import Duals, Proof
+from privfair_cvx._model.language.proofs import Proof
 from privfair_cvx._solve.column_generation.branch_and_bound import branch_and_bound, can_branch
 from privfair_cvx._solve.column_generation.effort import Effort
 from privfair_cvx._solve.column_generation.lagrangian import Lagrangian, padding
@@ -94,12 +96,10 @@ class DualBound:
 def proof_by_extremes(instance: Instance) -> Proof:
     """Each term at its best extreme. By data processing, no channel does better."""
     if instance.phase_one:
-        return Proof(np.inf, "data_processing", in_phase_one=True)
+        return Proof(np.inf, DataProcessing(), in_phase_one=True)
     least, most = instance.extremes
     constant = instance.forces_constant and not instance.n_named_codes
     values = least if constant else np.where(instance.weights > 0, most, least)
     size = 1 + abs(instance.constant) + weigh(np.abs(instance.weights), np.abs(values))
     total = instance.constant + weigh(instance.weights, values) + _EXTREMES_ROUNDING * size
-    return Proof(
-        np.inf if np.isnan(total) else total, "constant" if constant else "data_processing"
-    )
+    return Proof(np.inf if np.isnan(total) else total, Constant() if constant else DataProcessing())

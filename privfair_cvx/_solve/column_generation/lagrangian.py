@@ -26,9 +26,9 @@ from functools import cached_property
 import numpy as np
 
 from privfair_cvx._base.checks import Array
+from privfair_cvx._base.records.proofs import Charge, Duals
 from privfair_cvx._model.language.costs import ROUNDING, Costs, fixed_part, signed_weights
 from privfair_cvx._model.language.instance import Instance
-from privfair_cvx._model.language.proofs import Charge, Duals
 from privfair_cvx._model.sources.outcomes import Outcomes
 from privfair_cvx._model.terms.roles import BoxedReward, Linear, PiecewiseLinear, every_sum
 
@@ -74,10 +74,9 @@ class Lagrangian:
     def __init__(
         self, instance: Instance, duals: Duals, accuracy: float, *, move: bool = True
     ) -> None:
-        self.instance, self.p, terms = instance, instance.p, instance.statement._terms
+        self.instance, self.p = instance, instance.p
         weights = np.subtract(*signed_weights(instance, duals.prices))
-        pairs = _move_to_the_data(instance, weights) if move else []
-        self.moved = tuple((terms[j], terms[k]) for j, k in pairs)
+        self.moved = _move_to_the_data(instance, weights) if move else []
         self.costs = Costs(instance, duals, -weights, accuracy)
         self.margin = padding(self.p, accuracy)[:, None] / 2
         self.rewards: list[tuple[BoxedReward, float, slice]] = []
@@ -89,7 +88,7 @@ class Lagrangian:
             if isinstance(measure, BoxedReward):
                 rows = slice(self.n_boxed, self.n_boxed + len(measure.coordinates))
                 self.rewards.append((measure, float(weights[j]), rows))
-                self.charges.append(Charge("reward", terms[j]))
+                self.charges.append(Charge("reward", j))
                 self.n_boxed = rows.stop
                 self.constant += _HEIGHT_ROUNDING * float(weights[j])
             elif isinstance(measure, PiecewiseLinear):

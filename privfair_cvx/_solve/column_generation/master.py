@@ -17,9 +17,9 @@ from dataclasses import replace
 import numpy as np
 
 from privfair_cvx._base.checks import Array
+from privfair_cvx._base.records.proofs import Duals
 from privfair_cvx._model.language.feasible import lift
 from privfair_cvx._model.language.instance import Instance
-from privfair_cvx._model.language.proofs import Duals
 from privfair_cvx._solve.column_generation.effort import Effort
 from privfair_cvx._solve.column_generation.pricing import NewColumns
 from privfair_cvx._solve.local import methods

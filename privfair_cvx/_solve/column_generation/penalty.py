@@ -16,6 +16,7 @@ from dataclasses import replace
 
 from privfair_cvx._base.checks import Array
 from privfair_cvx._base.errors import SolverError
+from privfair_cvx._base.records.proofs import DataProcessing
 from privfair_cvx._model.language.feasible import meets_exactly, roundings
 from privfair_cvx._model.language.instance import NEAR_MISS, Instance
 from privfair_cvx._model.language.proofs import Proof
@@ -60,7 +61,7 @@ def solve_by_penalty(
         state = DualBound(
             replace(relaxed, floor=0.0),
             replace(effort, work=0.0, tolerance=tolerance),
-            Proof(math.inf, "data_processing"),
+            Proof(math.inf, DataProcessing()),
         )
         try:
             run = solve_globally(relaxed, settings, state, run.channel, starts)

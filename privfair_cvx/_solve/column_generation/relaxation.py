@@ -10,8 +10,10 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import structs
 
 from privfair_cvx._base.checks import Array
+from privfair_cvx._base.records.proofs import Boxes
 from privfair_cvx._model.language.instance import Instance, Reading
 from privfair_cvx._model.language.proofs import Proof
 from privfair_cvx._solve.column_generation.dual_bound import DualBound
@@ -61,16 +63,16 @@ class Relaxation:
         return prices
 
     def _priced(self, proof: Proof) -> Proof:
-        if proof.duals is None:
+        if not isinstance(boxes := proof.evidence, Boxes):
             holds = proof.bound == math.inf or not any(self.prices.values())
             assert holds, "A proof with no prices cannot stand for a relaxation."
             return proof
-        charges = tuple(
-            c if c.constraint is None else replace(c, constraint=self._kept[c.constraint])
-            for c in proof.cells.charges
-        )
-        duals = replace(proof.duals, prices=self._all_prices(proof.duals.prices))
-        return replace(proof, duals=duals, cells=replace(proof.cells, charges=charges))
+        charges = [
+            c if c.constraint is None else structs.replace(c, constraint=self._kept[c.constraint])
+            for c in boxes.charges
+        ]
+        duals = structs.replace(boxes.duals, prices=self._all_prices(boxes.duals.prices))
+        return replace(proof, evidence=structs.replace(boxes, duals=duals, charges=charges))
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,20 +110,21 @@ class Rescaling:
 
     def _scaled(self, proof: Proof) -> Proof:
         """Every multiplier is a rate of change of the objective, and so scales with it."""
-        unit, constant, duals = self.unit, self.stated.constant, proof.duals
+        unit, constant, boxes = self.unit, self.stated.constant, proof.evidence
         bound = unit * proof.bound + constant + _SUM_ROUNDING * abs(constant)
-        if duals is None:
+        if not isinstance(boxes, Boxes):
             return replace(proof, bound=bound)
-        duals = replace(
+        duals = boxes.duals
+        duals = structs.replace(
             duals,
             multipliers=unit * duals.multipliers,
             prices=unit * duals.prices,
             floor=None if duals.floor is None else unit * duals.floor,
             own=None if duals.own is None else (unit * duals.own[0], unit * duals.own[1]),
-            atoms={term: unit * multipliers for term, multipliers in duals.atoms.items()},
+            atoms=[(j, unit * multipliers) for j, multipliers in duals.atoms],
         )
-        cells = replace(proof.cells, table=unit * proof.cells.table)
-        return replace(proof, bound=bound, duals=duals, cells=cells)
+        boxes = structs.replace(boxes, duals=duals, table=unit * boxes.table)
+        return replace(proof, bound=bound, evidence=boxes)
 
 
 def _portable(proof: Proof) -> Proof:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from privfair_cvx._base.checks import Array
-from privfair_cvx._model.language.proofs import Boxes, Duals, Proof
+from privfair_cvx._base.records.proofs import Boxes, Duals
+from privfair_cvx._model.language.proofs import Proof
 from privfair_cvx._solve.column_generation.cell_solver import CellSolver
 from privfair_cvx._solve.column_generation.cells import (
     Batch,
@@ -176,10 +177,10 @@ class Tree:
         none = (np.empty(0, int), np.empty(0, int), np.empty(0))
         cell, outcome, ratio = map(np.concatenate, zip(none, *self._splits, strict=True))
         rounds = np.array([len(split[0]) for split in self._splits], int)
-        charges = tuple(lagrangian.charges)
-        boxes = Boxes(lagrangian.moved, charges, rounds, cell, outcome, ratio, table)
-        total = lagrangian.constant + float(upper.max())
-        return Proof(total, "boxes", lagrangian.instance.phase_one, duals, boxes, self.n_leaves)
+        boxes = Boxes(
+            duals, lagrangian.moved, lagrangian.charges, rounds, cell, outcome, ratio, table
+        )
+        return Proof(lagrangian.constant + float(upper.max()), boxes, lagrangian.instance.phase_one)
 
 
 def _single(values: Array) -> Array:

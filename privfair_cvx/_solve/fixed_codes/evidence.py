@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from msgspec.structs import astuple, replace
 
 from privfair_cvx._base.checks import Array
-from privfair_cvx._model.language.proofs import Charge, CodeTree, FixedCodes, Leaves, Proof
+from privfair_cvx._base.records.proofs import Charge, CodeTree, FixedCodes, Leaves
+from privfair_cvx._model.language.proofs import Proof
 from privfair_cvx._model.terms.roles import Coupled
 from privfair_cvx._solve.fixed_codes.node_program import Answer
 from privfair_cvx._solve.fixed_codes.tree import Node, Tree
@@ -27,14 +28,11 @@ def proof_of(tree: Tree) -> Proof | None:
         bound /= prices @ [budget.elastic for budget in instance.budgets]
     is_coupled = any(isinstance(measure, Coupled) for measure in instance.measures)
     layouts = _Layouts()
-    trees = tuple(
+    trees = [
         CodeTree(n, rounds, node, code, outcome, ratio, _grouped(found, layouts, is_coupled))
         for n, (found, (rounds, node, code, outcome, ratio)) in laid_out.items()
-    )
-    rewards = tuple(instance.statement._terms[j] for j in instance.rewards)
-    cells = FixedCodes(rewards, tuple(layouts.charges), trees)
-    n_cells = sum(leaf.region.n_codes for leaf in leaves)
-    return Proof(bound, "fixed_codes", instance.phase_one, None, cells, n_cells)
+    ]
+    return Proof(bound, FixedCodes(instance.rewards, layouts.charges, trees), instance.phase_one)
 
 
 def _by_rounds(roots: list[Node]) -> tuple[list[Node], tuple[Array, ...]]:
@@ -57,15 +55,15 @@ class _Layouts:
     """The distinct lists of charges. One may hold thousands of tangents, so it is saved once."""
 
     def __init__(self) -> None:
-        self.charges: list[tuple[Charge, ...]] = []
+        self.charges: list[list[Charge]] = []
         self._positions: dict[Any, int] = {}
 
     def position(self, answer: Answer) -> int:
-        charges = tuple(cost.charge for cost in answer.costs.all)
+        charges = [cost.charge for cost in answer.costs.all]
         key = tuple(
             value.tobytes() if isinstance(value, np.ndarray) else value
             for charge in charges
-            for value in vars(charge).values()
+            for value in astuple(charge)
         )
         if key not in self._positions:
             self._positions[key] = len(self.charges)
@@ -73,7 +71,7 @@ class _Layouts:
         return self._positions[key]
 
 
-def _grouped(leaves: list[Node], layouts: _Layouts, is_coupled: bool) -> tuple[Leaves, ...]:
+def _grouped(leaves: list[Node], layouts: _Layouts, is_coupled: bool) -> list[Leaves]:
     """The leaves that put no price on anything go together, and the verifier takes them at once."""
     groups: dict[int | None, dict[int, Answer]] = {}
     for at, leaf in enumerate(leaves):
@@ -81,7 +79,7 @@ def _grouped(leaves: list[Node], layouts: _Layouts, is_coupled: bool) -> tuple[L
         assert answer is not None
         is_plain = not (is_coupled or answer.duals.prices.any() or answer.duals.shares)
         groups.setdefault(None if is_plain and not answer.in_phase_one else at, {})[at] = answer
-    return tuple(_leaves(group, layouts) for group in groups.values())
+    return [_leaves(group, layouts) for group in groups.values()]
 
 
 def _leaves(group: dict[int, Answer], layouts: _Layouts) -> Leaves:

@@ -24,13 +24,14 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+from msgspec import structs
 
 from privfair_cvx._base.checks import Array
+from privfair_cvx._base.records.proofs import Duals
 from privfair_cvx._blocks.joint import JointBlock
 from privfair_cvx._blocks.solvers import CLARABEL_TRIES
 from privfair_cvx._model.language.costs import Costs, fixed_part, signed_weights
 from privfair_cvx._model.language.instance import Instance
-from privfair_cvx._model.language.proofs import Duals
 from privfair_cvx._model.terms.forms import linked
 from privfair_cvx._solve.column_generation.cells import secant_slopes
 from privfair_cvx._solve.column_generation.lagrangian import padding
@@ -159,7 +160,9 @@ class NodeProgram(JointBlock):
         A term that is both rewarded and charged keeps its two weights apart, as the program does.
         """
         instance, regions, duals = self.instance, self._regions, self._duals()
-        duals = replace(duals, multipliers=duals.multipliers + padding(instance.p, self._accuracy))
+        duals = structs.replace(
+            duals, multipliers=duals.multipliers + padding(instance.p, self._accuracy)
+        )
         rewarded, charged = signed_weights(instance, duals.prices)
         scores, constant = fixed_part(instance, duals)
         for j, actions in regions.actions(region).items():

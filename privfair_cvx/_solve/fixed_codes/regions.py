@@ -18,8 +18,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from privfair_cvx._base.checks import Array
+from privfair_cvx._base.records.proofs import Duals
 from privfair_cvx._model.language.instance import Instance
-from privfair_cvx._model.language.proofs import Duals
 from privfair_cvx._model.terms.roles import BoxedReward, PiecewiseLinear
 from privfair_cvx._solve.column_generation.cells import midpoints, secant_gaps
 from privfair_cvx._solve.column_generation.lagrangian import Lagrangian

@@ -24,6 +24,7 @@ import numpy as np
 
 from privfair_cvx._base.checks import Array
 from privfair_cvx._base.records.curve import Mixing
+from privfair_cvx._base.records.proofs import Boxes
 from privfair_cvx._model.language.instance import Instance
 from privfair_cvx._model.language.results import Result
 from privfair_cvx._model.language.statement import Statement
@@ -86,11 +87,11 @@ class Knot:
         proof, slope = result.certificate._proof, None
         if swept.has_level and proof.argument == "data_processing":
             slope = 0.0
-        elif swept.has_level and proof.argument == "boxes":
-            assert proof.duals is not None
+        elif swept.has_level and isinstance(boxes := proof.evidence, Boxes):
             # A limit of zero may be held code by code, and then it has no finite price.
-            if all(charge.constraint != swept.position for charge in proof.cells.charges):
-                slope = float(proof.duals.prices[swept.position])
+            cones = [charge.constraint for charge in boxes.charges]
+            if swept.position not in cones:
+                slope = float(boxes.duals.prices[swept.position])
         return cls(swept, result.problem.subject_to[swept.position].limit, result, slope)
 
     @cached_property

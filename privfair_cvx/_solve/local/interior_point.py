@@ -24,9 +24,9 @@ from typing import NamedTuple
 import numpy as np
 
 from privfair_cvx._base.checks import Array
+from privfair_cvx._base.records.proofs import Duals
 from privfair_cvx._model.language.feasible import restore_feasibility
 from privfair_cvx._model.language.instance import Instance, Reading, weigh
-from privfair_cvx._model.language.proofs import Duals
 from privfair_cvx._solve.local.newton_system import Curvature, newton_step
 from privfair_cvx._solve.local.run import Run
 

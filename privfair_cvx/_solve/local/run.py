@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from privfair_cvx._base.checks import Array
+from privfair_cvx._base.records.proofs import Duals
 from privfair_cvx._model.language.feasible import restore_feasibility
 from privfair_cvx._model.language.instance import Instance, Reading
-from privfair_cvx._model.language.proofs import Duals
 from privfair_cvx._model.language.results import BlockCertificate
 
 

@@ -13,9 +13,9 @@ import numpy as np
 
 from privfair_cvx._base.checks import Array
 from privfair_cvx._base.errors import SolverError
+from privfair_cvx._base.records.proofs import Duals
 from privfair_cvx._model.language.costs import fixed_part
 from privfair_cvx._model.language.instance import Instance
-from privfair_cvx._model.language.proofs import Duals
 from privfair_cvx._solve.local import methods
 from privfair_cvx._solve.local.interior_point import InteriorPoint
 from privfair_cvx._solve.local.run import Run

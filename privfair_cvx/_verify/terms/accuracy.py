@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from privfair_cvx._base.records.version_2 import Charge
+from privfair_cvx._base.records.proofs import Charge
 from privfair_cvx._verify.checks import (
     Array,
     shaped,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from privfair_cvx._base.records import statements as saved
-from privfair_cvx._base.records.version_2 import Charge
+from privfair_cvx._base.records.proofs import Charge
 from privfair_cvx._verify.checks import (
     Array,
     require,

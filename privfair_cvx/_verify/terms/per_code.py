@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from privfair_cvx._base.records.version_2 import Charge
+from privfair_cvx._base.records.proofs import Charge
 from privfair_cvx._verify.checks import Array, Rejected
 from privfair_cvx._verify.intervals import INFINITE, Interval, exact, maximum
 from privfair_cvx._verify.terms.roles import Cone, Cost, LevelledCost, Minorant, Term

@@ -16,7 +16,7 @@ from typing import Any
 
 from privfair_cvx._base.contracts import Contract
 from privfair_cvx._base.records import statements as saved
-from privfair_cvx._base.records.version_2 import Charge
+from privfair_cvx._base.records.proofs import Charge
 from privfair_cvx._verify.checks import (
     Array,
     Rejected,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from fractions import Fraction
 from typing import Any
 
-from privfair_cvx._base.records.version_2 import Charge
+from privfair_cvx._base.records.proofs import Charge
 from privfair_cvx._verify.checks import (
     Array,
     require,

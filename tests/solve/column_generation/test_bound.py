@@ -15,8 +15,9 @@ from known import (
 )
 
 import privfair_cvx as pf
+from privfair_cvx._base.records.proofs import DataProcessing, Duals
 from privfair_cvx._model.language.instance import Instance
-from privfair_cvx._model.language.proofs import Duals, Proof
+from privfair_cvx._model.language.proofs import Proof
 from privfair_cvx._solve.column_generation.dual_bound import DualBound
 from privfair_cvx._solve.column_generation.effort import Effort
 from privfair_cvx._solve.local.stationarity import stationarity
@@ -39,7 +40,9 @@ def test_no_channel_is_above_the_bound_even_from_a_poor_channels_multipliers(pro
     poor = random_channel(len(problem.source.p_y), 3)
     duals = Duals(instance.gradient(poor[instance.support]).max(axis=1), np.empty(0))
     for cells in (1, 200):
-        state = DualBound(instance, Effort.of(pf.Global(max_cells=cells)), Proof(np.inf, "none"))
+        state = DualBound(
+            instance, Effort.of(pf.Global(max_cells=cells)), Proof(np.inf, DataProcessing())
+        )
         state.tighten(duals, -np.inf, hurry=False)
         assert best <= state.proof.bound < np.inf
     assert problem.certify(poor, tolerance=1e-3, max_cells=300).upper_bound >= best
