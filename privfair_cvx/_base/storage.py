@@ -18,7 +18,7 @@ import msgspec
 from privfair_cvx._base.errors import InputError
 
 FORMAT = "privfair_cvx"
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 PathLike = str | os.PathLike[str]
 Schema = TypeVar("Schema")

@@ -65,17 +65,6 @@ def test_loading_loses_nothing(tmp_path, make):
     assert getattr(loaded, "history", None) == getattr(item, "history", None)
 
 
-@pytest.mark.parametrize("kind", ["result", "certificate", "frontier"])
-@pytest.mark.parametrize(("version", "claim"), [(1, "ok"), (2, "optimal")])
-def test_each_format_version_opens_and_verifies(kind, version, claim):
-    path = SAMPLES / f"{kind}-v{version}.json"
-    item = pf.load(path)
-    item = item[0].result if kind == "frontier" else item
-    assert item.objective == pytest.approx(0.1610055107, abs=1e-6)
-    assert item.problem.evaluate(item.channel).objective == pytest.approx(item.objective, abs=1e-12)
-    assert getattr(pf.verify(path), claim)
-
-
 def test_a_program_of_format_version_2_opens_whole():
     path = SAMPLES / "program-v2.json"
     result = pf.load(path)

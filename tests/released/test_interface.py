@@ -1,6 +1,6 @@
-"""The public interface only grows. Each line of each interface*.txt is a promise.
+"""Each line of interface.txt is a name, an argument or a flag that the released manual shows.
 
-Run this file as a script to print what is not recorded yet, and add that to the newest record.
+Defaults, and whatever the manual leaves out, are free to change. New names need no record.
 """
 
 import argparse
@@ -8,53 +8,32 @@ import dataclasses
 import inspect
 from pathlib import Path
 
-import privfair_cvx as pf
-from privfair_cvx._blocks.blocks import Blocks
-from privfair_cvx._encoder.audit.checks import BudgetCheck
-from privfair_cvx._encoder.audit.frontier import HeldOutFrontier
-from privfair_cvx._encoder.audit.results import AttributeAudit, Audit, GroupAudit
-from privfair_cvx._encoder.release.model import Promise
-from privfair_cvx._model.divergences.built_in import FAMILIES, FIXED
-from privfair_cvx._model.language.profile import LeakageProfile
-from privfair_cvx._model.language.results import BlockCertificate, Evaluation, Terms
-from privfair_cvx._model.terms.algebra import Constraint
-from privfair_cvx._present.commands.main import build_parser
-from privfair_cvx._solve.frontier.points import Point
-from privfair_cvx._solve.local.settings import METHODS
-from privfair_cvx._solve.problem import NOTIONS
-from privfair_cvx._verify.verify import Verification
+import pytest
 
-RECORDED = {
-    line
-    for record in Path(__file__).parent.glob("interface*.txt")
-    for line in record.read_text(encoding="utf-8").splitlines()
-}
-# Users get these, and never build them.
-RETURNED = [Audit, Blocks, BlockCertificate, LeakageProfile, Point, Terms, Verification]
-RETURNED += [BudgetCheck, Constraint, Evaluation, Promise]
-RETURNED += [AttributeAudit, HeldOutFrontier]
-RETURNED += [GroupAudit, pf.Certificate, pf.Frontier, pf.Result]
+import privfair_cvx as pf
+from privfair_cvx._present.commands.main import build_parser
+
+RECORDED = set((Path(__file__).parent / "interface.txt").read_text(encoding="utf-8").splitlines())
 
 
 def arguments(name, function):
     parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
     for position, parameter in enumerate(parameters):
-        place = "" if parameter.kind is parameter.KEYWORD_ONLY else f" at {position}"
-        need = " required" if parameter.default is parameter.empty else ""
-        yield f"{name}({parameter.name}){place}{need}"
-        if not need:
-            yield f"{name}({parameter.name}) = {parameter.default!r}"
+        yield f"{name}({parameter.name})"
+        if parameter.kind is not parameter.KEYWORD_ONLY:
+            yield f"{name}({parameter.name}) at {position}"
 
 
 def members(name, cls):
-    ours = [base for base in cls.__mro__ if base.__module__.startswith("privfair_cvx")]
     fields = {f.name for f in dataclasses.fields(cls)} if dataclasses.is_dataclass(cls) else set()
-    for member in fields.union(*(vars(base) for base in ours)):
-        if not member.startswith(("_", "set_")):  # scikit-learn writes the set_ methods.
-            yield f"{name}.{member}"
-            item = None if member in fields else getattr(cls, member)
-            if inspect.isroutine(item) and callable(item):
-                yield from arguments(f"{name}.{member}", getattr(cls, member))
+    for member in fields.union(dir(cls)):
+        yield f"{name}.{member}"
+        if inspect.isroutine(item := getattr(cls, member, None)) and is_ours(item):
+            yield from arguments(f"{name}.{member}", item)
+
+
+def is_ours(item):
+    return str(getattr(item, "__module__", None)).startswith("privfair_cvx")
 
 
 def library(prefix, module):
@@ -63,15 +42,18 @@ def library(prefix, module):
         yield name
         if inspect.ismodule(item):
             yield from library(f"{name}.", item)
-        elif inspect.isfunction(item):
+        elif inspect.isclass(item) and issubclass(item, Exception):
+            yield from (f"{name} is a {base.__name__}" for base in item.__mro__)
+        elif callable(item):
             yield from arguments(name, item)
-        elif isinstance(item, float):
-            continue
-        elif issubclass(item, Exception):
-            yield from (f"{name} is a {base.__name__}" for base in item.__mro__[1:-1])
-        elif item not in RETURNED:
-            yield from arguments(name, item)
-            yield from members(name, item)
+
+
+def classes(base=object):
+    """Many types are only returned, so they are found by their names, wherever they live."""
+    for cls in type.__subclasses__(base):
+        if is_ours(cls):
+            yield cls
+        yield from classes(cls)
 
 
 def commands():
@@ -79,35 +61,26 @@ def commands():
     for name, parser in group.choices.items():
         for action in parser._actions:
             for flag in action.option_strings or [action.dest.upper()]:
-                yield f"privfair {name} {flag}" + (" required" if action.required else "")
+                yield f"privfair {name} {flag}"
                 yield from (f"privfair {name} {flag} takes {c}" for c in action.choices or ())
-                if not action.required and action.default is not argparse.SUPPRESS:
-                    yield f"privfair {name} {flag} = {action.default!r}"
 
 
-def interface():
+def test_nothing_that_the_manual_shows_disappears_or_moves():
     lines = {*library("", pf), *commands()}
-    encoder = pf.PrivFairEncoder(alpha=0).fit([[0], [1]] * 20, [0, 1] * 20)
-    lines.update(f"PrivFairEncoder.{name}" for name in vars(encoder) if name[0] != "_")
-    for cls in RETURNED:
+    rows, labels = [[0], [1]] * 20, [0, 1] * 20
+    encoder = pf.PrivFairEncoder(alpha=0).fit(rows, labels)
+    lines.update(f"PrivFairEncoder.{name}" for name in vars(encoder))
+    pf.Problem(pf.Source([[[9, 1]], [[1, 9]]])).blocks()  # Its class is imported late.
+    for cls in set(classes()):
         lines.update(members(cls.__name__, cls))
-    for option, names in (
-        ("privacy", FIXED | FAMILIES),
-        ("fairness", NOTIONS),
-        ("method", METHODS),
-    ):
-        lines.update(f"{option}={name}" for name in names)
-    return lines
+    assert RECORDED - lines == set()
 
 
-def test_nothing_public_disappears_or_moves():
-    now = interface()  # An argument that was required may become optional.
-    assert {line for line in RECORDED - now if line.removesuffix(" required") not in now} == set()
-
-
-def test_nothing_becomes_public_unrecorded():
-    assert interface() - RECORDED == set()
-
-
-if __name__ == "__main__":
-    print("\n".join(sorted(interface() - RECORDED)))
+@pytest.mark.parametrize(
+    "privacy",
+    "chi2 hellinger hockey_stick:2 js kl le_cam neyman power:1.5 reverse_kl tv".split(),  # noqa: SIM905
+)
+@pytest.mark.parametrize("fairness", ["demographic_parity", "equalized_odds"])
+def test_each_divergence_and_notion_keeps_its_name(privacy, fairness):
+    problem = pf.Problem(pf.Source([[[9, 1]], [[1, 9]]]), privacy=privacy, fairness=fairness)
+    assert problem.evaluate([[1.0], [1.0]]).leakage == pytest.approx(0, abs=1e-12)

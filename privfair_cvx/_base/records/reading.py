@@ -15,11 +15,12 @@ from privfair_cvx._base.storage import PathLike
 Claim = version_2.Result | version_2.Judged
 Saved = Claim | version_2.Frontier
 
+# Each later version only adds fields and kinds of proof, so one record reads versions 2 to 4.
 _SCHEMAS: dict[str, dict[int, Any]] = {
-    "result": {1: version_1.Result, 2: version_2.Result, 3: version_2.Result},
-    "certificate": {1: version_1.Judged, 2: version_2.Judged, 3: version_2.Judged},
-    "frontier": {1: version_1.Frontier, 2: version_2.Frontier, 3: version_2.Frontier},
-    "curve": {3: Curve},
+    "result": {1: version_1.Result} | dict.fromkeys((2, 3, 4), version_2.Result),
+    "certificate": {1: version_1.Judged} | dict.fromkeys((2, 3, 4), version_2.Judged),
+    "frontier": {1: version_1.Frontier} | dict.fromkeys((2, 3, 4), version_2.Frontier),
+    "curve": dict.fromkeys((3, 4), Curve),
 }
 _EXPORTS = ("server", "vectors")
 

@@ -1,0 +1,1 @@
+"""Migrations: what earlier releases saved, brought up to the present format."""
