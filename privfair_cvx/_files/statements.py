@@ -19,7 +19,8 @@ from privfair_cvx._model.sources.source import Source, name_axes
 from privfair_cvx._model.terms.algebra import COST, Constraint, Sum, Term, label
 from privfair_cvx._model.terms.catalog import KINDS
 from privfair_cvx._model.terms.roles import Coupled, Linear, Measure
-from privfair_cvx._model.terms.shannon import Shannon, WithCode
+from privfair_cvx._model.terms.shannon import CodeEntropy, Shannon, WithCode
+from privfair_cvx._model.terms.worst_case import maximum, minimum
 from privfair_cvx._solve.problem import BUDGETS, WEIGHTS, Problem
 from privfair_cvx._solve.program import Program
 
@@ -60,6 +61,7 @@ def statement_record(problem: Any, *, exact: bool = False) -> saved.Problem | sa
         ]
 
     aim: Any = "maximize" if problem.minimize is None else "minimize"
+    plain, worst = problem._objective
     return saved.Program(
         joint=joint,
         axes=[saved.Axis(axis, strict_json(source.values(axis))) for axis in source.axes],
@@ -68,7 +70,8 @@ def statement_record(problem: Any, *, exact: bool = False) -> saved.Problem | sa
             for term, measure in zip(problem._terms, problem._measures, strict=True)
         ],
         aim=aim,
-        objective=sum_record(getattr(problem, aim)),
+        objective=sum_record(plain),
+        worst=[sum_record(case) for case in worst],
         subject_to=[
             saved.Constraint(sum_record(c.term), c.sense, c.limit, c._name or c._written)
             for c in problem.subject_to
@@ -149,7 +152,12 @@ def statement_from(
         alone = list(weights.values()) == [1] and not total.constant
         return next(iter(weights)) if alone else Sum(tuple(weights.items()), total.constant)
 
-    aim: dict[str, Any] = {record.aim: sum_from(record.objective)}
+    objective = sum_from(record.objective)
+    if record.worst:
+        objective += (minimum if record.aim == "maximize" else maximum)(
+            *map(sum_from, record.worst)
+        )
+    aim: dict[str, Any] = {record.aim: objective}
     axes = {axis.name: saved.axis_values(axis.values) for axis in record.axes}
     program = Program(
         Source(record.joint, axes=axes, sees=record.sees),
@@ -166,6 +174,8 @@ def statement_from(
 
 
 def _term_from(record: saved.Term, own_f: FDivergence | None) -> Term:
+    if record.kind == CodeEntropy._kind:
+        return CodeEntropy(**record.arguments)
     if record.kind not in KINDS:
         raise unknown("term", record.kind, KINDS)
     arguments: dict[str, Any] = {}

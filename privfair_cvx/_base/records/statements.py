@@ -148,7 +148,11 @@ class Axis(Record, frozen=True):
 
 
 class Program(Record, frozen=True):
-    """`joint` holds probabilities or whole counts. By default `sees` is the last axis."""
+    """`joint` holds probabilities or whole counts. By default `sees` is the last axis.
+
+    If there are sums in `worst`, the worst of them is added to `objective`: the least under
+    "maximize", and the greatest under "minimize".
+    """
 
     joint: np.ndarray
     axes: Annotated[list[Axis], msgspec.Meta(min_length=1)]
@@ -159,11 +163,13 @@ class Program(Record, frozen=True):
     n_codes: Count | None
     floor: Amount
     sees: Annotated[list[str], msgspec.Meta(min_length=1)] | None = None
+    worst: list[Sum] = msgspec.field(default_factory=list)
 
     def __post_init__(self) -> None:
-        if any(abs(weight) > MAX_WEIGHT for _, weight in self.objective.parts):
+        aims = [self.objective, *self.worst]
+        if any(abs(weight) > MAX_WEIGHT for total in aims for _, weight in total.parts):
             raise ValueError(f"A weight of the objective is past {MAX_WEIGHT:g}")
-        sums = [self.objective, *(constraint.sum for constraint in self.subject_to)]
+        sums = [*aims, *(constraint.sum for constraint in self.subject_to)]
         used = dict.fromkeys(j for total in sums for j, _ in total.parts)
         if list(used) != list(range(len(self.terms))):
             raise ValueError("The terms are not those of the sums, in order of first use")

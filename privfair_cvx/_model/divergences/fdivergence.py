@@ -24,7 +24,7 @@ from privfair_cvx._model.divergences.formulas import (
     scale,
     with_cvxpys_powers,
 )
-from privfair_cvx._model.divergences.jets import jet, limit_at_zero, value
+from privfair_cvx._model.divergences.jets import jet, limit_at_zero, overflows, value
 from privfair_cvx._model.divergences.survey import survey
 from privfair_cvx._model.divergences.tangents import Tangents, exact_lines
 from privfair_cvx._model.divergences.tracing import tree_of
@@ -78,6 +78,12 @@ class Forms:
         if self.formula is None:
             _absent(np.ones(1))
         return read_formula(self.formula) if isinstance(self.formula, str) else self.formula
+
+    def is_infinite_at(self, t: Array) -> bool:
+        """Whether f is infinite at one of these ratios, and not only too large for a float."""
+        with np.errstate(all="ignore"):
+            candidates = np.unique(t[self.value(t) == np.inf])
+        return not all(overflows(value, self.tree, np.array([x])) for x in candidates)
 
     @property
     def is_data(self) -> bool:

@@ -114,6 +114,16 @@ def value_at(tree: Any, t: float) -> float:
         return float(np.ravel(value(tree, np.array([t])))[0])
 
 
+def overflows(function: Callable[..., Any], *arguments: Any) -> bool:
+    """Whether a number in this computation is finite, but too large for a float."""
+    try:
+        with np.errstate(all="ignore", over="raise"):
+            function(*arguments)
+    except FloatingPointError:
+        return True
+    return False
+
+
 def jet(tree: Any, t: Array) -> Jet:
     """f, f′ and f″ at every entry of t > 0. One that does not depend on t may be a plain number."""
     if not isinstance(tree, tuple):

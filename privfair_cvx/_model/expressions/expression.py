@@ -16,6 +16,7 @@ import numpy as np
 from scipy import sparse
 
 from privfair_cvx._base.checks import Array
+from privfair_cvx._model.divergences.jets import overflows
 from privfair_cvx._model.expressions.atoms import EVEN, Atom
 from privfair_cvx._model.terms.forms import Conic, linked
 
@@ -94,6 +95,15 @@ class Expression:
     def value(self, affine: Array) -> Array:
         used = self.weights != 0
         return affine[-1] + self.weights[used] @ self.forward(affine)[1][used]
+
+    def is_infinite(self, affine: Array) -> bool:
+        """Whether the function is infinite at some column, and not only too large for a float."""
+        arguments = self.forward(affine)[0]
+        for column in np.flatnonzero(self.value(affine) == np.inf):
+            layers = [(at.atom, _by_argument(at, arguments[rows])) for at, rows, _ in self.spans]
+            if not any(overflows(atom.value, v[..., column]) for atom, v in layers):
+                return True
+        return False
 
     def tangent(self, affine: Array) -> Array:
         """The plane that touches the function at a point inside its domain. See `_backward`."""

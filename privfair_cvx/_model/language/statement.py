@@ -26,9 +26,12 @@ from privfair_cvx._model.terms.algebra import (
     as_real,
     as_sum,
     label,
+    measure_of,
+    refuse_cvxpy,
 )
-from privfair_cvx._model.terms.roles import Measure
-from privfair_cvx._model.terms.shannon import Shannon, expanded, expansion
+from privfair_cvx._model.terms.roles import Linear, Measure
+from privfair_cvx._model.terms.shannon import CodeEntropy, Shannon, expanded, expansion
+from privfair_cvx._model.terms.worst_case import cases, split
 
 
 class Stated:
@@ -67,15 +70,16 @@ class Statement(Stated):
         objective = as_objective(aim, getattr(self, aim))
         object.__setattr__(self, aim, on_source(objective, self.source))
         constraints = as_constraints(self.subject_to)
-        sums = [objective._sum(), *(constraint.term._sum() for constraint in constraints)]
+        sums = [self._gain, *self._worst, *(constraint.term._sum() for constraint in constraints)]
         fixed = [count for total in sums for t, _ in total.parts if (count := t._fixed_codes())]
         if self.n_codes is not None or fixed:
             n_codes = fixed[0] if self.n_codes is None else self.n_codes
             object.__setattr__(self, "n_codes", as_count("n_codes", n_codes))
         object.__setattr__(self, "subject_to", tuple(map(self._settled, constraints)))
-        for term, weight in self._gain.parts:
+        alone = len(self._gain.parts) == 1 and not self._worst
+        for term, weight in (part for total in (self._gain, *self._worst) for part in total.parts):
             _check_weight(term, weight, MAX_WEIGHT)
-            _check_role(term, weight, f"in {aim}=", alone=len(self._gain.parts) == 1)
+            _check_role(term, weight, f"in {aim}=", alone=alone)
         for constraint in self.subject_to:
             _check_constraint(constraint)
 
@@ -86,7 +90,12 @@ class Statement(Stated):
                 f"floor × codes = {self.floor:g} × {codes} is above 1, so no row can sum to 1. "
                 "Lower floor or n_codes."
             )
-        self._measures  # noqa: B018 (a term that does not fit the source is refused now)
+        for term, measure in zip(self._terms, self._measures, strict=True):
+            if self.floor and isinstance(measure, Linear) and measure.forbidden is not None:
+                raise InputError(
+                    f"{label(term)} forbids a pair, and floor={self.floor:g} makes every pair "
+                    "possible. Drop the floor, or give that pair a finite distortion."
+                )
         for constraint in self.subject_to:
             self._check_cap(constraint)
 
@@ -137,18 +146,32 @@ class Statement(Stated):
         """What the objective is multiplied by to give something to maximise."""
         return 1.0 if self.minimize is None else -1.0
 
+    @cached_property
+    def _objective(self) -> tuple[Sum, tuple[Sum, ...]]:
+        """The objective's plain part, and the cases of its minima and maxima, if it has any."""
+        plain, worst = split((self.maximize if self.minimize is None else self.minimize)._sum())
+        found = cases(worst, int(self._sign)) if worst.parts else []
+        plain, *found = (on_source(total, self.source)._sum() for total in (plain, *found))
+        return plain, tuple(found)
+
     @property
     def _gain(self) -> Sum:
-        return self.maximize._sum() if self.minimize is None else -self.minimize
+        """What is maximised is this, plus the least of `_worst`."""
+        return self._objective[0] if self.minimize is None else -self._objective[0]
+
+    @property
+    def _worst(self) -> tuple[Sum, ...]:
+        return tuple(case if self.minimize is None else -case for case in self._objective[1])
 
     @cached_property
     def _terms(self) -> tuple[Term, ...]:
         """The distinct terms, in order of first appearance."""
-        sums = [self._gain, *(constraint.term._sum() for constraint in self.subject_to)]
+        sums = [self._gain, *self._worst, *(c.term._sum() for c in self.subject_to)]
         return tuple(dict.fromkeys(term for total in sums for term, _ in total.parts))
 
     @cached_property
     def _measures(self) -> tuple[Measure, ...]:
+        """Each term on the source. One that does not fit is refused when the program is stated."""
         return tuple(measure_of(term, self.source, self.n_codes) for term in self._terms)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -174,14 +197,6 @@ class Statement(Stated):
         return "\n".join([aim, *lines, f"on         {', '.join([repr(self.source), *extras])}"])
 
     __repr__ = __str__
-
-
-def measure_of(term: Term, source: Source, n_codes: int | None) -> Measure:
-    """The term on this source. An error names the term."""
-    try:
-        return term._measure(source, n_codes)
-    except InputError as error:
-        raise InputError(f"{label(term)}: {error}") from error
 
 
 def on_source(item: Combines, source: Source) -> Combines:
@@ -228,11 +243,22 @@ def as_constraints(given: Any) -> tuple[Constraint, ...]:
         for name in given:
             if not isinstance(name, str) or not name.strip():
                 raise InputError(f"A constraint's name must be a text, not {name!r}.")
-        return tuple(replace(_as_constraint(item), _name=name) for name, item in given.items())
-    single = isinstance(given, str) or not hasattr(given, "__iter__")
-    items = [] if given is None else [given] if single else list(given)
-    require_distinct_names(split_name(item)[0] for item in items if isinstance(item, str))
-    return tuple(map(_as_constraint, items))
+        stated = [replace(_as_constraint(item), _name=name) for name, item in given.items()]
+    else:
+        single = isinstance(given, str) or not hasattr(given, "__iter__")
+        items = [] if given is None else [given] if single else list(given)
+        require_distinct_names(split_name(item)[0] for item in items if isinstance(item, str))
+        stated = [_as_constraint(item) for item in items]
+    return tuple(case for constraint in stated for case in _each_case(constraint))
+
+
+def _each_case(constraint: Constraint) -> list[Constraint]:
+    """A limit on the worst case is the same limit on every case."""
+    total = constraint.term._sum()
+    if not split(total)[1].parts:
+        return [constraint]
+    better = 1 if constraint.sense == ">=" else -1
+    return [replace(constraint, term=case) for case in cases(total, better)]
 
 
 def require_distinct_names(names: Iterable[str | None]) -> None:
@@ -244,6 +270,7 @@ def require_distinct_names(names: Iterable[str | None]) -> None:
 def _as_constraint(item: object) -> Constraint:
     if isinstance(item, str):
         return read_constraint(item)
+    refuse_cvxpy("subject_to", item)
     if not isinstance(item, Constraint):
         raise InputError(
             f"subject_to takes constraints made with <= or >=, such as "
@@ -281,6 +308,12 @@ def _check_role(term: Term, weight: float, where: str, *, alone: bool) -> None:
         raise InputError(
             f"{label(term)} is a reward, but {where} less of it counts as better. "
             "Maximise it, or give it a floor with >=."
+        )
+    if weight > 0 and isinstance(term, CodeEntropy):
+        raise InputError(
+            f"H(U) is a cost, but {where} more of it counts as better. Splitting a code raises "
+            "H(U) and changes no information, so it has no bound unless the codes are counted. "
+            "Set n_codes, and subtract convex(lambda W: -cp.sum(cp.entr(source.p_y @ W)))."
         )
     if weight > 0 and REWARD not in term._roles and COST in term._roles:
         raise InputError(

@@ -15,16 +15,19 @@ from privfair_cvx._base.units import BIT
 from privfair_cvx._model.terms.algebra import Combines, Constraint, name_text, named
 from privfair_cvx._model.terms.catalog import KINDS
 from privfair_cvx._model.terms.shannon import entropy, mutual_information
+from privfair_cvx._model.terms.worst_case import maximum, minimum
 
 # What each name stands for: a number, or a text such as a divergence, an axis or a term.
 Values = Mapping[str, float | str]
 
 _TERMS: dict[str, Any] = {**KINDS, "entropy": entropy, "mutual_information": mutual_information}
+_TERMS |= {"minimum": minimum, "maximum": maximum}
 TERMS: dict[str, Callable[..., Any]] = dict(sorted(_TERMS.items()))
-CONSTANTS = {"BIT": BIT}
+CONSTANTS = {"BIT": BIT, "inf": math.inf}
 MAX_CHARACTERS = 2_000_000  # Room for a matrix of 100,000 entries, which reads in seconds.
 
 _FUNCTIONS = {"exp": math.exp, "log": math.log, "sqrt": math.sqrt}  # Of numbers only.
+_WORST_CASES = {"min": minimum, "minimum": minimum, "max": maximum, "maximum": maximum}
 _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -151,6 +154,8 @@ def _value(node: ast.expr, numbers: Values) -> Any:
             return _OPERATORS[type(op)](_value(left, numbers), _value(right, numbers))
         case ast.Call(func=ast.Name(id=name), args=[only], keywords=[]) if name in _FUNCTIONS:
             return _FUNCTIONS[name](_value(only, numbers))
+        case ast.Call(func=ast.Name(id=name), args=items, keywords=[]) if name in _WORST_CASES:
+            return _WORST_CASES[name](*(_side(item, numbers) for item in items))
         case ast.Call(func=ast.Name(id=name)):
             return _term(name, node, numbers)
     if isinstance(node, ast.Compare):
@@ -239,6 +244,7 @@ def _names_without_values(tree: ast.expr, numbers: Values) -> list[str]:
 def names_outside_terms(tree: ast.expr) -> list[str]:
     """The names that stand where a number or a whole term does."""
     calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
-    terms = [call for call in calls if getattr(call.func, "id", None) not in _FUNCTIONS]
+    arithmetic = {*_FUNCTIONS, *_WORST_CASES}
+    terms = [call for call in calls if getattr(call.func, "id", None) not in arithmetic]
     inside = {node for call in terms for node in ast.walk(call)} | {call.func for call in calls}
     return [n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and n not in inside]

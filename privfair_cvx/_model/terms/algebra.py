@@ -25,7 +25,7 @@ REWARD, COST, CAP = "reward", "cost", "cap"
 # The classes that can serve each role that a term may declare.
 _SERVED_BY = {
     REWARD: (roles.BoxedReward, roles.PiecewiseLinear, roles.Linear),
-    COST: (roles.Cost, roles.Linear, roles.Coupled),
+    COST: (roles.Cost, roles.Linear, roles.Coupled, roles.CodeEntropy),
     CAP: (roles.Cap, roles.LevelledCost),
 }
 
@@ -237,6 +237,14 @@ def label(item: Combines | Constraint) -> str:
     return item._text(brief=True)
 
 
+def measure_of(term: Term, source: Source, n_codes: int | None) -> Measure:
+    """The term on this source. An error names the term."""
+    try:
+        return term._measure(source, n_codes)
+    except InputError as error:
+        raise InputError(f"{label(term)}: {error}") from error
+
+
 def as_real(name: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not math.isfinite(value):
         raise InputError(f"{name} must be a finite number, not {value!r}.")
@@ -248,7 +256,17 @@ def as_sum(value: object, name: str) -> Sum:
         return value._sum()
     if isinstance(value, numbers.Real):
         return Sum((), as_real(name, value))
+    refuse_cvxpy(name, value)
     raise InputError(f"{name} must be a term, such as information('S'), not {value!r}.")
+
+
+def refuse_cvxpy(name: str, value: object) -> None:
+    if type(value).__module__.startswith("cvxpy"):
+        raise InputError(
+            f"{name} takes terms, and not CVXPY's own objects, since a Program makes its own "
+            "variable. Write a function of the channel, such as convex(lambda W: W[0, 1]) <= 0.2. "
+            "Or put the terms into your own CVXPY problem with term.to_cvxpy(source, W)."
+        )
 
 
 def as_axes(kind: str, name: str, value: object) -> tuple[str, ...]:
@@ -271,15 +289,19 @@ def as_given(kind: str, value: object) -> dict[str, Any]:
     return {axis: kept[axis] for axis in as_axes(kind, "given", list(kept))}
 
 
-def as_matrix(kind: str, name: str, value: object) -> Array:
+def as_matrix(kind: str, name: str, value: object, *, allow_inf: bool = False) -> Array:
     try:
         matrix = np.array(value, dtype=float)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{kind}: {name} must be a rectangular table of numbers.") from error
-    if matrix.ndim != 2 or not matrix.size or not np.isfinite(matrix).all():
+    if matrix.ndim != 2 or not matrix.size:
+        raise InputError(f"{kind}: {name} must be a matrix, but it has shape {matrix.shape}.")
+    is_allowed = matrix > -np.inf if allow_inf else np.isfinite(matrix)
+    if not is_allowed.all():
+        row, column = np.argwhere(~is_allowed)[0]
         raise InputError(
-            f"{kind}: {name} must be a matrix of finite numbers, but it has shape {matrix.shape}"
-            + ("." if np.isfinite(matrix).all() else " and an entry that is not finite.")
+            f"{kind}: {name}[{row}, {column}] is {matrix[row, column]}, which is not finite."
+            + (" Only inf may stand here, for a forbidden pair." if allow_inf else "")
         )
     return read_only(matrix)
 

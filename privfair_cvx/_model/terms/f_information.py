@@ -58,6 +58,10 @@ class Information(Cost, BoxedReward):
     def value(self, channel: Array) -> float:
         return max(sum(self.worth(self.outcomes.rates(channel)).tolist()), 0.0)
 
+    def is_infinite(self, channel: Array) -> bool:
+        x, m = self.outcomes.ratios(self.outcomes.rates(channel))
+        return self.f.is_infinite_at(x[np.broadcast_to(m > 0, x.shape)])
+
     def extremes(self) -> tuple[float, float]:
         outcomes = self.outcomes
         if not outcomes.is_data:

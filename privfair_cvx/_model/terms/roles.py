@@ -12,6 +12,7 @@ speed-up that claims nothing.
 | `Reward` | A convex sum over the codes, of which more is better | Its tangents, and a linear function above it on a box |
 | `Linear` | A linear function of the channel | Its coefficients |
 | `Coupled` | A convex function of the whole channel | Its conic form, and a plane under it |
+| `CodeEntropy` | H(U), the one cost that is concave | |
 
 A channel W is [y, u] over the possible symbols, and w is one of its columns. A sum over the codes
 is Σ_u ψ(W[:, u]), with ψ convex and positively homogeneous. A linear function of a column is given
@@ -28,6 +29,7 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+from scipy.special import entr
 
 from privfair_cvx._base.checks import Array
 from privfair_cvx._base.contracts import Contract
@@ -67,6 +69,10 @@ class Measure(Contract, ABC):
     def extremes(self) -> tuple[float, float]:
         """Bounds on the value of every channel. Unless the term names the codes, the lower one
         is the value of a constant channel."""
+
+    def is_infinite(self, channel: Array) -> bool:
+        """Whether the value is exactly infinite, and not only too large for a float."""
+        return self.value(channel) == np.inf
 
     def cone(self, limit: float) -> Cone | None:
         """The constraint `term <= limit`, if it is known to hold of each code alone."""
@@ -155,6 +161,10 @@ class Cost(SumOverCodes, Charged, ABC):
     def level(self, value: float) -> tuple[float, float]:
         """The sum of ψ at which the term has this value, and how fast it grows with the value."""
         return value, 1.0
+
+    def level_of_one_code(self, value: float) -> tuple[float, float]:
+        """`level` for one code's ψ over its probability, which can be far above any sum of ψ."""
+        return self.level(value)
 
     def conic_of_parts(self, cp: Any, channel: Any, parts: Array) -> Conic:
         """`conic` for some of the parts. It is asked only of a term with several."""
@@ -275,23 +285,32 @@ class PiecewiseLinear(Reward, ABC):
 
 @dataclass(eq=False)
 class Linear(Measure):
-    """constant + Σ p(y) W[y, u] scores[y, u]. It is its own minorant and tangent, code by code."""
+    """constant + Σ p(y) W[y, u] scores[y, u]. It is its own minorant and tangent, code by code.
+
+    Attributes:
+        forbidden: The pairs [y, u] that cost an infinite amount, if there are any. Their scores
+            are finite, and count for nothing in a channel that avoids them.
+    """
 
     outcomes: Outcomes = field()
     scores: Array
     constant: float = 0.0
+    forbidden: Array | None = None
     names_codes = True
 
     def value(self, channel: Array) -> float:
+        if self.forbidden is not None and (channel[self.forbidden] > 0).any():
+            return np.inf
         return self.constant + float(self.outcomes.p @ (self.scores * channel).sum(axis=1))
 
     def extremes(self) -> tuple[float, float]:
         low, high = self.outcomes.p @ self.scores.min(axis=1), self.outcomes.p @ self.scores.max(1)
-        return self.constant + low, self.constant + high
+        return self.constant + low, self.constant + high if self.forbidden is None else np.inf
 
     def conic(self, cp: Any, channel: Any) -> Conic:
         weights = self.outcomes.p[:, None] * self.scores
-        return Conic(self.constant + cp.sum(cp.multiply(weights, channel)), [])
+        avoided = [] if self.forbidden is None else [channel[self.forbidden] == 0]
+        return Conic(self.constant + cp.sum(cp.multiply(weights, channel)), avoided)
 
     def gradient(self, channel: Array) -> Array:
         return self.scores
@@ -318,6 +337,23 @@ class Coupled(Measure, ABC):
     @abstractmethod
     def plane(self, solved: Conic, price: float) -> Plane:
         """A plane under price × the term, from the duals of its conic form once that is solved."""
+
+
+class CodeEntropy(Measure):
+    """H(U). Splitting a code raises it, so its ψ is neither convex nor homogeneous."""
+
+    def __init__(self, data: Outcomes, n_codes: int | None) -> None:
+        self.outcomes, self._n_codes = data, n_codes
+
+    def by_code(self, channel: Array) -> Array:
+        """−m log m for the probability m of each code, as [1, u]."""
+        return entr(np.clip(self.outcomes.p @ channel, 0.0, 1.0))[None]
+
+    def value(self, channel: Array) -> float:
+        return float(self.by_code(channel).sum())
+
+    def extremes(self) -> tuple[float, float]:
+        return 0.0, math.log(self._n_codes or math.inf)
 
 
 def every_sum(choices: list[Array]) -> Array:

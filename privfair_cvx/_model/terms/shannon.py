@@ -16,8 +16,18 @@ import numpy as np
 from privfair_cvx._base.checks import ROUNDING, Array
 from privfair_cvx._base.errors import InputError, unknown
 from privfair_cvx._base.records.statements import CODE
+from privfair_cvx._model.sources.outcomes import Outcomes
 from privfair_cvx._model.sources.source import Source
-from privfair_cvx._model.terms.algebra import COST, REWARD, Sum, Term, as_axes, label, name_text
+from privfair_cvx._model.terms import roles
+from privfair_cvx._model.terms.algebra import (
+    COST,
+    REWARD,
+    Sum,
+    Term,
+    as_axes,
+    measure_of,
+    name_text,
+)
 from privfair_cvx._model.terms.catalog.information import information
 
 Names = tuple[str, ...]
@@ -26,8 +36,8 @@ Names = tuple[str, ...]
 def entropy(of: Any, given: Any = None) -> Term:
     """The entropy H(K|C), in nats. As text it is `H(S|U)`.
 
-    A program may use it wherever H(U) cancels, as it does in H(S|U) and in H(U) − H(U|S).
-    `Result.value` takes any entropy.
+    H(U) itself is a cost, as in the deterministic bottleneck. A sum may hold any entropies, so
+    long as H(U) cancels in it or is left as a cost. `Result.value` takes any entropy.
 
     Args:
         of: The variable K: an axis name, `"U"` for the code, or a list of them.
@@ -103,7 +113,8 @@ def _condition(kind: str, given: object) -> Names:
 
 def _notation(sides: Iterable[Iterable[str]], condition: Iterable[str]) -> str:
     *written, given = (",".join(map(name_text, names)) for names in (*sides, condition))
-    return f"{'H' if len(written) == 1 else 'I'}({';'.join(written)}{'|' * bool(given)}{given})"
+    letter, inside = "H" if len(written) == 1 else "I", ";".join(written)
+    return f"{letter}({inside}|{given})" if given else f"{letter}({inside})"
 
 
 class WithCode(information):
@@ -146,6 +157,23 @@ class Shannon(Term):
 
     def _on(self, source: Source, n_codes: int | None) -> NoReturn:
         raise InputError(f"{self} is a sum of several terms. Here it takes one, such as I(S;U).")
+
+
+class CodeEntropy(Term):
+    """The H(U) that is left over in an expansion."""
+
+    _kind = "entropy"
+    _roles = (COST,)
+    _in_nats = True
+
+    def _arguments(self) -> dict[str, Any]:
+        return {}
+
+    def _text(self, *, brief: bool) -> str:
+        return _notation([[CODE]], [])
+
+    def _on(self, source: Source, n_codes: int | None) -> roles.CodeEntropy:
+        return roles.CodeEntropy(Outcomes.of(source, None), n_codes)
 
 
 class Expansion(NamedTuple):
@@ -199,24 +227,22 @@ def _by_chain_rule(term: Shannon) -> tuple[list[tuple[Names, Names, int]], Shann
 def expanded(total: Sum, source: Source) -> Sum:
     """The sum in terms that a solver knows. It still prints as it was written."""
     varying, fixed, code_weight = expansion(total, source)
-    if code_weight:
-        weights = [abs(w) for term, w in total.parts if isinstance(term, Shannon)]
-        if abs(code_weight) > ROUNDING * max(weights):
-            raise _code_entropy_error(total, source)
-        # The weights of H(U) cancel but for rounding, and a proof needs them to cancel exactly.
+    weights = [abs(w) for term, w in total.parts if isinstance(term, Shannon)]
+    if abs(code_weight) > ROUNDING * max(weights):
+        varying += float(code_weight) * CodeEntropy()
+        code_weight -= Fraction(float(code_weight))
+    if code_weight:  # Only rounding is left, and a proof needs the weights to agree exactly.
         total = Sum((*total.parts, (entropy(CODE), -float(code_weight))), total.constant)
     return Sum(varying.parts, varying.constant + value_of_fixed(fixed, source), total)
 
 
-def _code_entropy_error(total: Sum, source: Source) -> InputError:
-    rate = WithCode(source.sees)
-    return InputError(
-        f"{label(total)} cannot be posed, because H(U) does not cancel in it. Splitting a code in "
-        "two raises H(U) and changes no information, so no bound here can follow it. The nearest "
-        f"term is {rate}, which equals H(U) for a deterministic channel. To keep H(U) under log n, "
-        "set n_codes=n. To reward H(U), subtract "
-        "convex(lambda W: -cp.sum(cp.entr(source.p_y @ W)))."
-    )
+def value_of(total: Sum, source: Source, channel: Array) -> float:
+    """Any sum, at a channel [y, u] over the possible symbols."""
+    varying, fixed, code_weight = expansion(total.written or total, source)
+    varying += float(code_weight) * CodeEntropy()
+    n_codes = channel.shape[1]
+    values = [w * measure_of(t, source, n_codes).value(channel) for t, w in varying.parts if w]
+    return float(varying.constant + sum(values) + value_of_fixed(fixed, source))
 
 
 def value_of_fixed(fixed: Sum, source: Source) -> float:
@@ -254,5 +280,5 @@ def _require_no_axis_for_code(source: Source) -> None:
 
 def _require_known(term: Shannon, source: Source) -> None:
     _require_no_axis_for_code(source)
-    for axis in _without([*term.of, *term.given], source.axes):
-        raise InputError(f"{term}: {unknown('variable', axis, [*source.axes, CODE])}")
+    if strange := _without([*term.of, *term.given], source.axes):
+        raise InputError(f"{term}: {unknown('variable', strange[0], [*source.axes, CODE])}")

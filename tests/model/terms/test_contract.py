@@ -51,7 +51,9 @@ def charged(text):
 
 def test_every_kind_is_listed():
     listed = {text.partition("(")[0] for text in TERMS}
-    assert set(pf.terms.__all__) - listed == {"convex", "entropy", "mutual_information"}
+    assert set(pf.terms.__all__) - listed == {
+        *("convex", "entropy", "mutual_information", "minimum", "maximum")
+    }
 
 
 @having(REWARD, COST, CAP)

@@ -36,10 +36,10 @@ def test_every_form_has_its_textbook_value_and_reads_back(a, b, c, is_entropy):
     term = entropy(a, given=c) if is_entropy else mutual_information(a, b, given=c)
     expected = h(a, c) + h(b, c) - h(a, b, c) - h(c)
     if "U" in a and "U" in b and "U" not in c:
-        with pytest.raises(
-            pf.InputError, match=r"H\(U\) does not cancel.*nearest term is I\(C;U\)"
-        ):
+        with pytest.raises(pf.InputError, match=r"H\(U\) is a cost"):
             pf.Program(SOURCE, maximize=term)
+        as_cost = pf.Program(SOURCE, minimize=term)
+        assert as_cost.evaluate(CHANNEL).objective == pytest.approx(expected, abs=1e-12)
         term, expected = term - 0.5 * entropy("U") - 0.5 * entropy(["U", "A"]), expected
         expected -= (h("U") + h("UA")) / 2
     for aim in (term, str(term)):
@@ -73,7 +73,7 @@ def test_a_result_gives_any_entropy_and_shows_what_was_written():
     ("make", "cause"),
     [
         (lambda: pf.Program(SOURCE, minimize="H(a|U)"), r"H\(a\|U\): Unknown variable 'a'. Did"),
-        (lambda: pf.Program(SOURCE, minimize="H(U|C)"), "set n_codes"),
+        (lambda: pf.Program(SOURCE, maximize="H(U|C)"), "H.U. is a cost.*Set n_codes"),
         (lambda: pf.Program(SOURCE, minimize="I(A,B)"), r"Write I\(A;B\)"),
         (lambda: pf.Program(SOURCE, minimize="I(A;B;U)"), r"Write I\(A;B\)"),
         (lambda: pf.Program(SOURCE, minimize="H(A|)"), r"Write I\(A;B\)"),

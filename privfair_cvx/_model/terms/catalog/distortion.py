@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from privfair_cvx._base.errors import InputError
@@ -17,7 +18,8 @@ class distortion(Term):
     """Σ p(y) p(u|y) matrix[y, u]. It is linear, so it can be a reward or a cost.
 
     Args:
-        matrix: A row for each symbol and a column for each code. It fixes the codes.
+        matrix: A row for each symbol and a column for each code. It fixes the codes. An entry of
+            `inf` forbids that pair, and the term is then only a cost.
 
     Examples:
         The rate-distortion function of a fair bit, log 2 − h(0.1):
@@ -34,10 +36,12 @@ class distortion(Term):
         National Convention Record, 1959.
     """
 
-    _roles = (REWARD, COST)
-
     def __init__(self, matrix: ArrayLike) -> None:
-        self.matrix = as_matrix("distortion", "matrix", matrix)
+        self.matrix = as_matrix("distortion", "matrix", matrix, allow_inf=True)
+
+    @property
+    def _roles(self) -> tuple[str, ...]:
+        return (REWARD, COST) if np.isfinite(self.matrix).all() else (COST,)
 
     def _arguments(self) -> dict[str, Any]:
         return {"matrix": self.matrix}
@@ -53,4 +57,13 @@ class distortion(Term):
                 f"{shape[1]} codes call for {shape}."
             )
         data = Outcomes.of(source, None)
-        return Linear(data, self.matrix[data.possible])
+        forbidden = np.isinf(self.matrix)
+        if len(stranded := np.flatnonzero(forbidden.all(axis=1) & data.possible)):
+            raise InputError(
+                f"Row {stranded[0]} is inf throughout, so that symbol has no code to go to."
+            )
+        matrix, forbidden = self.matrix[data.possible], forbidden[data.possible]
+        if not forbidden.any():
+            return Linear(data, matrix)
+        largest = matrix.max(axis=1, keepdims=True, where=~forbidden, initial=-np.inf)
+        return Linear(data, np.minimum(matrix, largest), forbidden=forbidden)

@@ -102,6 +102,9 @@ class _Expected(Cost, BoxedReward):
     def by_code(self, channel: Array) -> Array:
         return self.worth(self.outcomes.rates(channel))[None]
 
+    def is_infinite(self, channel: Array) -> bool:
+        return self.expression.is_infinite(self._rows @ self.outcomes.joint @ channel)
+
     def extremes(self) -> tuple[float, float]:
         """By Jensen's inequality, those of a constant channel and of the data itself."""
         least = self.worth(np.ones((len(self.outcomes), 1)))

@@ -62,8 +62,10 @@ class _MaximalLeakage(LevelledCost):
         return max(math.log(self.by_code(channel).sum()), 0.0)
 
     def level(self, value: float) -> tuple[float, float]:
-        level = min(float(np.exp(min(value, 700))), 2.0 * self.width)  # No channel reaches that.
-        return level, level
+        return self.level_of_one_code(min(value, math.log(2.0 * self.width)))  # No sum gets there.
+
+    def level_of_one_code(self, value: float) -> tuple[float, float]:
+        return math.exp(value), math.exp(value)
 
     def extremes(self) -> tuple[float, float]:
         return 0.0, math.log(self.width)

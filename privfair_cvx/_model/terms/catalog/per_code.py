@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,14 @@ from scipy.linalg import block_diag
 
 from privfair_cvx._base.checks import Array
 from privfair_cvx._base.errors import InputError
+from privfair_cvx._model.sources.outcomes import Outcomes
 from privfair_cvx._model.sources.source import Source
 from privfair_cvx._model.terms.algebra import CAP, Term, label
 from privfair_cvx._model.terms.forms import Conic, Pieces, Price
 from privfair_cvx._model.terms.roles import Cap, Cone, Cost, Measure, ZeroLimit
 
 MAX_PARTS = 256  # Each part is priced apart from the others.
+_AT_ONCE = 256  # How many symbols' own codes are held in memory together.
 _LEAST_PRICE = 1e-13  # Below this, a code's own price is a solver's way of writing zero.
 _ACCURACY = 1e-9  # Of a minorant with no exact formula. A code's price multiplies the loss.
 
@@ -86,11 +89,43 @@ class _WorstCode(Cap):
         return self.inner.extremes()[0], math.inf
 
     def under(self, limit: float) -> Cone:
-        return self.inner.cone(limit) or _EachCode(self.inner, self.inner.level(limit))
+        if cone := self.inner.cone(limit):
+            return cone
+        if limit >= self._greatest:
+            return _AnyCode(self.outcomes, self.inner.width + self.inner.n_parts)
+        return _EachCode(self.inner, self.inner.level_of_one_code(limit))
+
+    @cached_property
+    def _greatest(self) -> float:
+        """ψ is convex, so no code has a higher value than one that reveals a symbol."""
+        size = len(self.outcomes.p)
+        starts = range(0, size, _AT_ONCE)
+        return max(self.value(np.eye(size, min(_AT_ONCE, size - at), -at)) for at in starts)
 
     def at_zero(self) -> ZeroLimit:
         """Where the average is zero only under independence, so is every code's value."""
         return ZeroLimit(self.inner.at_zero().independence)
+
+
+class _AnyCode(Cone):
+    """A limit that no code can reach. Its multipliers are zero, so its size plays no part."""
+
+    def __init__(self, outcomes: Outcomes, width: int) -> None:
+        self.outcomes, self.width = outcomes, width
+
+    def conic(self, cp: Any, channel: Any) -> Conic:
+        link = cp.Variable((self.width, channel.shape[1])) == 0
+        return Conic(None, [link] if self.width else [], link, lambda: 0.0)
+
+    def minorant(self, multipliers: Array, price: Price) -> Array:
+        return np.zeros((len(self.outcomes.p), multipliers.shape[1]))
+
+    def tighten(self, multipliers: Array, price: Price, *, search: bool) -> Array:
+        return np.zeros_like(multipliers)
+
+    def pieces(self, price: Price) -> Pieces:
+        rows, multipliers = np.empty((0, len(self.outcomes.p))), np.empty((self.width, 0))
+        return Pieces(rows, np.empty((0, 0)), np.empty(0), multipliers)
 
 
 class _EachCode(Cone):
@@ -110,8 +145,6 @@ class _EachCode(Cone):
     def conic(self, cp: Any, channel: Any) -> Conic:
         """The inner term, with the rows of the allowances joined to its link."""
         inner, n_codes = self._inner, channel.shape[1]
-        if not self.width:
-            return Conic(None, [], cp.Variable((0, n_codes)) == 0)
         pose = inner.f_information.linked_conic if inner.f_information else inner.conic
         own = pose(cp, channel)
         spare = cp.Variable((inner.n_parts, n_codes), name="minus_allowance")
@@ -160,4 +193,4 @@ class _EachCode(Cone):
         )
 
     def evidence(self, price: Price) -> dict[str, Any]:
-        return self._inner.evidence(self._unit_price(0)) if self.width else {}
+        return self._inner.evidence(self._unit_price(0))

@@ -75,7 +75,10 @@ class _Sibson(LevelledCost):
         return max(self._dual_order * math.log(self.by_code(channel).sum()), 0.0)
 
     def level(self, value: float) -> tuple[float, float]:
-        level = min(math.exp(min(value / self._dual_order, 700)), 2.0 * self.width)
+        return self.level_of_one_code(min(value, self._dual_order * math.log(2.0 * self.width)))
+
+    def level_of_one_code(self, value: float) -> tuple[float, float]:
+        level = math.exp(value / self._dual_order)
         return level, level / self._dual_order
 
     def extremes(self) -> tuple[float, float]:
