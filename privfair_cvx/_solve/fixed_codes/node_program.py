@@ -28,14 +28,15 @@ from msgspec import structs
 
 from privfair_cvx._base.checks import Array
 from privfair_cvx._base.records.proofs import Duals
+from privfair_cvx._blocks.compiled import Compiled
 from privfair_cvx._blocks.joint import JointBlock
 from privfair_cvx._blocks.solvers import CLARABEL_TRIES
 from privfair_cvx._model.language.costs import Costs, fixed_part, signed_weights
 from privfair_cvx._model.language.instance import Instance
 from privfair_cvx._model.terms.forms import linked
+from privfair_cvx._model.terms.roles import Coupled
 from privfair_cvx._solve.column_generation.cells import secant_slopes
 from privfair_cvx._solve.column_generation.lagrangian import padding
-from privfair_cvx._solve.fixed_codes.compiled import Compiled
 from privfair_cvx._solve.fixed_codes.limits import WORK_PER_SOLVE
 from privfair_cvx._solve.fixed_codes.regions import Region, Regions
 
@@ -48,11 +49,13 @@ _TRIES = (
     CLARABEL_TRIES[0] | {"iterative_refinement_enable": False, "equilibrate_enable": False},
     *CLARABEL_TRIES,
 )
-_MAX_ITERATIONS = 80  # A node takes about 15, and one that takes this many has stalled.
 # The solver's residuals reach the bound magnified, so it is asked for this share of the error that
 # the bound may have, and for this share again at each further try.
 _FINER = 0.02
 _FINEST = 1e-12  # Clarabel gets no further in double precision.
+# A function outside the listed atoms lies above the solver's plane only if the solver is accurate,
+# and no arithmetic can check that. So its programs ask for the first residual, and need the second.
+_FOR_UNCHECKED = (1e-10, 1e-8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +102,9 @@ class NodeProgram(JointBlock):
         self._decoders = {j: instance.measures[j].every_decoder() for j in regions.piecewise}
         super().__init__(instance, n_codes, whole=True)
         self._unit = unit_of(instance)
+        coupled = [m for j in instance.costs if isinstance(m := instance.measures[j], Coupled)]
+        is_checked = all(measure.expression is not None for measure in coupled)
+        self._asked, self._needed = (np.inf, np.inf) if is_checked else _FOR_UNCHECKED
         penalty = _PENALTY * self._unit
         objective = cp.Maximize(self.problem.objective.expr - penalty * self._crossing)
         problem = cp.Problem(objective, [*self.problem.constraints, self._crossing >= 0])
@@ -127,14 +133,15 @@ class NodeProgram(JointBlock):
         ends = self._regions.unit.ends(region.low, region.high)
         coefficients, best, tolerance = self._coefficients(region, ends), None, error / self._unit
         for options in _TRIES:
-            tolerance = max(_FINER * tolerance, _FINEST)
-            limits = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), tolerance)
-            optimum = self._compiled.solve(
-                coefficients, options | limits | {"max_iter": _MAX_ITERATIONS}
+            tolerance = max(min(_FINER * tolerance, self._asked), _FINEST)
+            optimum, residual, iterations = self._compiled.solve(
+                coefficients, tolerance, np.inf, options
             )
-            self.work += WORK_PER_SOLVE + self._compiled.size * self._compiled.iterations
+            self.work += WORK_PER_SOLVE + self._compiled.size * iterations
             if optimum == -np.inf:
                 break
+            if residual > self._needed:
+                continue
             answer = self._answer(region, ends.copy())
             if answer.bound < (np.inf if best is None else best.bound):
                 best = answer
@@ -170,9 +177,8 @@ class NodeProgram(JointBlock):
             scores = scores + rewarded[j] * instance.measures[j].decoder_scores(decoders)
         ends[2:] *= regions.row_weights(rewarded)
         slopes = secant_slopes(ends)
-        for j, rows in regions.boxed.items():
-            lower, upper = self._walls[j]
-            slopes[rows] += lower.dual_value - upper.dual_value
+        for j, (lower, upper) in self._walls.items():  # Phase I lacks the objective's rewards.
+            slopes[regions.boxed[j]] += lower.dual_value - upper.dual_value
         lines = (
             regions.unit.line_scores(ends, slopes) if regions.boxed else np.zeros(region.n_codes)
         )

@@ -156,6 +156,49 @@ def test_a_floor_that_needs_more_codes_is_proved_infeasible(verified):
     assert verified(program.certify(np.full((5, 2), 0.5))).infeasible
 
 
+def best_on_a_grid(score, n_symbols, steps):
+    """The best two-code channel whose entries are multiples of 1/steps."""
+    rows = itertools.product(np.linspace(0, 1, steps + 1), repeat=n_symbols)
+    return max(score(np.column_stack([row, 1 - np.array(row)])) for row in rows)
+
+
+@pytest.mark.parametrize("reward", [UTILITY, accuracy("S")], ids=str)
+def test_a_floor_on_one_reward_while_another_is_maximised(verified, reward):
+    counts = np.array([[[58, 16, 26, 32], [39, 27, 9, 55]], [[41, 3, 49, 44], [11, 37, 30, 2]]])
+    p_sy, p_zy = (counts.sum(axis=axis) / counts.sum() for axis in (1, 0))
+
+    def score(w):
+        earned = mutual_information(p_sy @ w) if reward is UTILITY else (p_sy @ w).max(0).sum()
+        return earned if mutual_information(p_zy @ w) >= 0.043 else -np.inf
+
+    floor = information("Z") >= 0.043
+    result = pf.Program(pf.Source(counts), maximize=reward, subject_to=floor, n_codes=2).solve()
+    assert result.status == "optimal"
+    assert score(result.channel) >= best_on_a_grid(score, 4, 5) - 1e-6
+    assert verified(result).optimal
+
+
+@pytest.mark.parametrize(
+    ("penalty", "plainly"),
+    [
+        (
+            lambda w: cp.quad_form(w[:, 0] - 0.3, np.eye(5) + 0.1),
+            lambda x: x @ x + x.sum() ** 2 / 10,
+        ),
+        (lambda w: cp.sum(cp.logistic(w[:, 0] - 0.3)), lambda x: np.logaddexp(0, x).sum()),
+    ],
+    ids=["quadratic", "logistic"],
+)
+def test_a_function_outside_the_listed_atoms_keeps_its_whole_objective(penalty, plainly):
+    def score(w):
+        return mutual_information(P_SY @ w) - 0.1 * plainly(w[:, 0] - 0.3)
+
+    result = pf.Program(SOURCE, maximize=UTILITY - 0.1 * convex(penalty), n_codes=2).solve()
+    assert result.status == "optimal"
+    assert result.objective == pytest.approx(score(result.channel), abs=1e-9)
+    assert result.objective >= best_on_a_grid(score, 5, 4) - 1e-6
+
+
 def test_certify_gives_a_poor_channel_its_true_distance(verified):
     certificate = pf.Program(SOURCE, maximize=UTILITY, n_codes=2).certify(np.full((5, 2), 0.5))
     assert certificate.global_gap == pytest.approx(most_information(2), abs=1e-6)
