@@ -21,12 +21,14 @@ class Duals(Record, frozen=True):
     Attributes:
         multipliers: λ[y], for the row sums.
         prices: For each constraint, the charge on each unit of its sum of ψ. It is zero for a cone.
+            After those comes the share of each case of a worst-case objective.
         shares: For each term with several parts, how its price is divided among them.
         floor: Where the bound is for a fixed number of codes, the multipliers [y, u] of the floor.
         own: For a user's convex term that is not affine: scores [y, u] and a constant, from the
             conic solver's dual, whose sum lies under the term times its price.
         atoms: For each such term of listed atoms, the multipliers of their arguments, from which
             the verifier finds its part of `own` again.
+        code_price: The charge on Σ_u max_y W[y, u], which is at most the number of codes.
     """
 
     multipliers: np.ndarray
@@ -35,6 +37,7 @@ class Duals(Record, frozen=True):
     floor: np.ndarray | None = None
     own: tuple[np.ndarray, Real] | None = None
     atoms: list[tuple[Index, np.ndarray]] = msgspec.field(default_factory=list)
+    code_price: Amount = 0.0
 
     def __post_init__(self) -> None:
         if np.ndim(self.prices) != 1 or np.less(self.prices, 0).any():
@@ -48,7 +51,8 @@ class Charge(Record, frozen=True):
         role: `"reward"` for the slopes a[k] of a rewarded information, `"cost"` for a cost's
             multipliers, `"cone"` for those of a constraint on each code, or `"absorbed"` for the
             one row ν of an information on the data, whose multipliers are what is left over.
-        term: The term. For a cone it is that of the constraint.
+            `"peak"` and `"absorbed_peak"` are a cost's two roles for a column's largest entry.
+        term: The term. For a cone it is that of the constraint, and a peak has none.
         constraint: For a cone, the constraint.
         band: For an information of zero, the ratios that it allows.
         tangent_points: For a user's own f as a cost, the two values of t behind each line.
@@ -56,7 +60,7 @@ class Charge(Record, frozen=True):
     """
 
     role: str
-    term: Index
+    term: Index | None
     constraint: Index | None = None
     band: tuple[Amount, Amount] | None = None
     tangent_points: np.ndarray | None = None
@@ -72,7 +76,15 @@ class Argument(Record, frozen=True, tag_field="argument"):
 
 
 class DataProcessing(Argument, frozen=True, tag="data_processing"):
-    """Each term is put at its best extreme."""
+    """Each term is put at its best extreme.
+
+    Attributes:
+        prices: As in `Duals`. The constraints first join the objective at these prices.
+        moved: As in `Boxes`.
+    """
+
+    prices: np.ndarray | None = None
+    moved: list[tuple[Index, Index]] = msgspec.field(default_factory=list)
 
 
 class Constant(Argument, frozen=True, tag="constant"):
@@ -104,6 +116,13 @@ class Boxes(Argument, frozen=True, tag="boxes"):
     @property
     def n_cells(self) -> int:
         return int(self.table.shape[1])
+
+
+class Rays(Argument, frozen=True, tag="rays"):
+    """Every code is a sum of extreme rays of one constraint's cone, so it is enough to try them."""
+
+    duals: Duals
+    constraint: Index
 
 
 class Assignments(Argument, frozen=True, tag="assignments"):
@@ -180,7 +199,7 @@ class Bisection(Argument, frozen=True, tag="bisection"):
     """
 
     limit: Finite
-    proof: Boxes | FixedCodes
+    proof: Boxes | Rays | FixedCodes
 
     @property
     def n_cells(self) -> int:
@@ -205,7 +224,9 @@ class Simplices(Argument, frozen=True, tag="simplices"):
         return self.size
 
 
-Evidence = DataProcessing | Constant | Boxes | FixedCodes | Bisection | Assignments | Simplices
+Evidence = (
+    DataProcessing | Constant | Boxes | Rays | FixedCodes | Bisection | Assignments | Simplices
+)
 
 
 class Separable(Record, frozen=True, tag_field="kind"):
