@@ -7,7 +7,7 @@ without CVXPY. Whatever is not listed in `__all__` is internal.
 import importlib as _importlib
 import typing as _typing
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "ADMM",
