@@ -35,16 +35,26 @@ RECORDED = {
         "nynnnynnnnnnyyyn",
     ),
 }
-RECORDED_V2 = {
-    "cells": (
+RECORDED_LATER = {
+    ("cells", 2): (
         [1, -1, 0, 4, -1, -1, 5, 2, 2, -1, 3, 4, -1, -1, 6, 1],
         [1, 1, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 0, 0, 0],
         "yynnnnyyyyyyynnn",
     ),
-    "scores": (
+    ("scores", 2): (
         [0, 1, 2, 3, 0, 3, 5, 4, 4, 5, 0, 3, 2, 0, 1, 0],
         [1, 1, 1, 0, 1, 0, 0, 0, 0, 0, 1, 0, 1, 1, 1, 1],
         "nnnynyyyyynynnnn",
+    ),
+    ("cells", 3): (
+        [0, 5, -1, 1, -1, -1, 2, 3, 3, 2, 1, 4, -1, -1, 5, 0],
+        [0, 0, 0, 1, 0, 0, 1, 1, 0, 1, 1, 0, 1, 1, 0, 1],
+        "yyynyynnynnynnyn",
+    ),
+    ("scores", 3): (
+        [1, 4, 2, 2, 1, 3, 0, 5, 4, 2, 1, 4, 3, 0, 4, 2],
+        [0, 1, 0, 0, 1, 1, 0, 1, 1, 0, 0, 1, 0, 0, 1, 0],
+        "nynnyynyynnynnyn",
     ),
 }
 
@@ -59,16 +69,17 @@ def test_a_model_of_format_version_1_encodes_as_it_always_did(quantiser):
     assert (encoder.quantise(ROWS).tolist(), codes.tolist(), labels) == RECORDED[quantiser]
 
 
-@pytest.mark.parametrize("quantiser", RECORDED_V2)
-def test_a_model_of_format_version_2_encodes_as_it_always_did_and_opens_whole(tmp_path, quantiser):
-    sample = SAMPLES / f"model_{quantiser}_v2.json"
+@pytest.mark.parametrize(("quantiser", "version"), RECORDED_LATER)
+def test_a_later_model_encodes_as_it_always_did_and_opens_whole(tmp_path, quantiser, version):
+    sample = SAMPLES / f"model_{quantiser}_v{version}.json"
     encoder = pf.load(sample)
     codes = encoder.transform(ROWS, ids=range(16), key=KEY)[:, 0]
     labels = "".join(label[0] for label in encoder.decode(codes))
-    assert (encoder.quantise(ROWS).tolist(), codes.tolist(), labels) == RECORDED_V2[quantiser]
+    found = encoder.quantise(ROWS).tolist(), codes.tolist(), labels
+    assert found == RECORDED_LATER[quantiser, version]
     pf.save(tmp_path / "again.json", encoder)
     again, before = (json.loads(path.read_text()) for path in (tmp_path / "again.json", sample))
-    assert again == before | {"format_version": 3}
+    assert again == before | {"format_version": 4}
 
 
 @pytest.mark.parametrize(
