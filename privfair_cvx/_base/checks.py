@@ -18,6 +18,7 @@ Array = NDArray[Any]
 SUM_TOLERANCE = 5e-4
 # What a few sums of numbers under 1, such as 0.3 - 0.1 - 0.2, may be off by.
 ROUNDING = 1e-15
+MAX_ENTRIES = 50_000_000  # Of a source, or of a table that is made from one.
 
 
 def as_number(name: str, value: object, *, positive: bool = False) -> float:
@@ -57,6 +58,15 @@ def check_n_jobs(n_jobs: object) -> None:
         raise InputError(f"n_jobs must be a number of workers, or -1 for all: got {n_jobs!r}.")
 
 
+def check_size(shape: tuple[int, ...]) -> None:
+    """Refuse the shape of a source that is too large to hold."""
+    if math.prod(shape) > MAX_ENTRIES:
+        raise InputError(
+            f"A source of shape {shape} is past the limit of {MAX_ENTRIES:,} entries. "
+            "Merge symbols, or let PrivFairEncoder quantise the table."
+        )
+
+
 def as_masses(name: str, value: object, axes: Sequence[str], way_out: str = "") -> Array:
     """A fresh array of finite, non-negative floats with one axis for each of `axes`.
 
@@ -66,9 +76,13 @@ def as_masses(name: str, value: object, axes: Sequence[str], way_out: str = "") 
     try:
         if np.iscomplexobj(value):  # type: ignore[arg-type]
             raise TypeError("it holds complex numbers")
-        array = np.array(value, dtype=float)
+        masked: np.ma.MaskedArray = np.ma.asarray(value, dtype=float)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{layout} must be a rectangular array of numbers: {error}") from error
+    if np.ma.is_masked(masked):
+        where = np.argwhere(masked.mask)[0].tolist()
+        raise InputError(f"{name}{where} is masked. If it stands for zero, pass {name}.filled(0).")
+    array = np.array(masked.data)
     if array.ndim != len(axes) or array.size == 0:
         fact = f"{layout} must have {len(axes)} non-empty axes, but its shape is {array.shape}."
         raise InputError(f"{fact} {way_out}".rstrip())

@@ -13,7 +13,6 @@ from typing import Any
 
 from privfair_cvx._base.errors import InputError, unknown
 from privfair_cvx._base.storage import FORMAT, PathLike, read_bytes
-from privfair_cvx._encoder.tables.decoding import decode
 from privfair_cvx._model.language.statement import require_distinct_names
 from privfair_cvx._model.language.text import (
     CONSTANTS,
@@ -140,11 +139,15 @@ def _among(table: dict[str, Any], keys: list[str]) -> dict[str, Any]:
 
 def _constraints(table: dict[str, Any]) -> list[tuple[str | None, str]]:
     given = table.get("subject_to")
-    texts = [] if given is None else given if isinstance(given, list) else [given]
-    texts = list(given.values()) if isinstance(given, dict) else texts
+    if given is None:
+        return []
+    texts = given if isinstance(given, list) else [given]
     if isinstance(given, dict):
-        for key in given.keys() & _KEYS:
-            raise InputError(f"{key} is among the constraints. Move it above [subject_to].")
+        texts = list(given.values())
+        if misplaced := [key for key in given if key in _KEYS]:
+            raise InputError(
+                f"{misplaced[0]} is among the constraints. Move it above [subject_to]."
+            )
     if not all(isinstance(text, str) for text in texts):
         raise InputError(
             'subject_to must list texts, such as ["ldp() <= 2"], or name them, as in '
@@ -166,7 +169,15 @@ def _numbers(table: dict[str, Any]) -> dict[str, float | str]:
 
 
 def _parse(path: PathLike) -> dict[str, Any]:
-    text = decode(read_bytes(path))
+    content = read_bytes(path)
+    try:
+        text = content.decode(json.detect_encoding(content))  # UTF-8, or the UTF-16 of PowerShell.
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"Line {line} of {path} is not UTF-8, which TOML and JSON must be. Save the file "
+            "again with the encoding UTF-8."
+        ) from error
     is_json = Path(path).suffix.lower() == ".json" or text.lstrip().startswith("{")
     try:
         if is_json:
@@ -198,8 +209,10 @@ def _require_known(table: dict[str, Any], known: list[str], kind: str) -> None:
 
 def _source(table: Any, path: PathLike) -> Source:
     if isinstance(table, dict):
-        for key in table.keys() & _KEYS:
-            raise InputError(f"{path} has {key} inside its source. Move it above [source].")
+        if misplaced := [key for key in table if key in _KEYS]:
+            raise InputError(
+                f"{path} has {misplaced[0]} inside its source. Move it above [source]."
+            )
         known = ["joint", "axes", "values", "sees", *_CONDITIONALS]
         _require_known(table, known, f"key in the source of {path}:")
         if table.keys() - {"axes", "values", "sees"} == {"joint"}:

@@ -11,10 +11,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from privfair_cvx._base.checks import Array, as_masses, normalised, read_only
+from privfair_cvx._base.checks import (
+    MAX_ENTRIES,
+    Array,
+    as_masses,
+    check_size,
+    normalised,
+    read_only,
+)
 from privfair_cvx._base.errors import InputError, unknown
 
-MAX_ENTRIES = 50_000_000
 DEFAULT_AXES = ("S", "Z", "Y")
 
 
@@ -25,8 +31,9 @@ class Source:
     Args:
         joint: Probabilities or counts, scaled here to sum to 1. Values of zero probability are
             allowed. Whole counts are saved as they are, so that a proof is about them exactly.
+            A table of pandas or xarray, such as a crosstab, brings its own axes and labels.
         axes: A name for each axis, or a dict from each name to the values along it. The default
-            is a label S, a protected attribute Z and the data Y.
+            is the table's own names, or else a label S, a protected attribute Z and the data Y.
         sees: The axis that the device sees, or a list of them. A symbol, and so a row of a channel,
             is then one value of each, with the last axis in the list changing fastest.
 
@@ -57,8 +64,10 @@ class Source:
         axes: Sequence[str] | Mapping[str, Sequence[Any]] | None = None,
         sees: str | Sequence[str] | None = None,
     ) -> None:
+        check_size(getattr(joint, "shape", ()))
+        if _is_labelled(joint):
+            joint, axes = _unpacked(joint, axes)
         names = DEFAULT_AXES if axes is None else _axis_names("axes", axes)
-        _check_size(getattr(joint, "shape", ()))
         way_out = "To give it other axes, name them in axes=."
         table = as_masses("joint", joint, "szy" if axes is None else names, way_out)
         with np.errstate(over="ignore"):
@@ -99,8 +108,7 @@ class Source:
             >>> pf.Source.from_conditionals([0.5, 0.5], [1], [[[0.9, 0.1]], [[0.1, 0.9]]])
             Source(2 classes, 1 groups, 2 symbols)
         """
-        label = normalised("p_s", as_masses("p_s", p_s, "s"))
-        group = normalised("p_z", as_masses("p_z", p_z, "z"))
+        (label, classes), (group, groups) = _prior("p_s", p_s, "s"), _prior("p_z", p_z, "z")
         given = as_masses("p_y_given_sz", p_y_given_sz, "szy")
         prior = np.outer(label, group)
         if given.shape[:2] != prior.shape:
@@ -108,13 +116,16 @@ class Source:
                 f"p_y_given_sz has shape {given.shape}, but p_s and p_z call for shape "
                 f"({len(label)}, {len(group)}, number of symbols)."
             )
-        return cls(prior[:, :, None] * normalised("p_y_given_sz", given, unused=prior == 0))
+        joint = prior[:, :, None] * normalised("p_y_given_sz", given, unused=prior == 0)
+        return name_axes(cls(joint), classes, groups, range(given.shape[2]))
 
     @classmethod
     def from_samples(
         cls, *, y: ArrayLike, s: ArrayLike, z: ArrayLike, weights: ArrayLike | None = None
     ) -> Source:
         """The empirical distribution of samples. Each axis lists its values in sorted order.
+
+        Samples are paired by position, so pandas Series must have the same index.
 
         Args:
             y: One discrete value for each sample. `PrivFairEncoder` takes a whole table.
@@ -139,8 +150,9 @@ class Source:
             lengths["weights"] = len(mass)
         if len(set(lengths.values())) > 1:
             raise InputError(f"The samples differ in length: {lengths}.")
+        _check_paired(y=y, s=s, z=z, weights=weights)
         shape = tuple(map(len, names))
-        _check_size(shape)
+        check_size(shape)
         counts = np.bincount(np.ravel_multi_index(indices, shape), mass, int(np.prod(shape)))
         return name_axes(cls(counts.reshape(shape)), *names)
 
@@ -247,8 +259,7 @@ def with_symbols(source: Source, axes: Sequence[str]) -> Array:
 def name_axes(source: Source, *values: Any) -> Source:
     """Give a source under construction the values along each axis."""
     for axis, given, size in zip(source.axes, values, source.joint.shape, strict=True):
-        if isinstance(given, str) or not hasattr(given, "__len__") or len(given) != size:
-            raise InputError(f"The axis {axis} has {size} values, so it needs a list of {size}.")
+        _check_values(axis, given, size)
     object.__setattr__(source, "_values", tuple(map(tuple, values)))
     return source
 
@@ -262,12 +273,65 @@ def _axis_names(argument: str, axes: Any) -> tuple[str, ...]:
     return names
 
 
-def _check_size(shape: tuple[int, ...]) -> None:
-    if np.prod(shape, dtype=float) > MAX_ENTRIES:
+def _check_values(axis: str, given: Any, size: int) -> None:
+    if (
+        isinstance(given, str | set | frozenset)
+        or not hasattr(given, "__len__")
+        or len(given) != size
+    ):
+        raise InputError(f"The axis {axis} has {size} values, so it needs a list of {size}.")
+
+
+def _is_labelled(table: Any) -> bool:
+    """Whether it comes from pandas, xarray, Polars or Arrow. Asking imports none of them."""
+    return hasattr(table, "to_frame") or hasattr(table, "to_pandas") or hasattr(table, "iloc")
+
+
+def _unpacked(joint: Any, axes: Any) -> tuple[Array, Any]:
+    """A labelled table as an array, and its axes with their values."""
+    from privfair_cvx._model.sources.labelled import in_order_of, read_labelled
+
+    names = None if axes is None else _axis_names("axes", axes)
+    found = read_labelled(joint, names)
+    if names is None:
+        are_named = all(found.names) and len(set(found.names)) == len(found.names)
+        names = tuple(map(str, found.names)) if are_named else DEFAULT_AXES
+        if sorted(names) == sorted(DEFAULT_AXES):
+            names, found = DEFAULT_AXES, read_labelled(joint, DEFAULT_AXES)
+    shape = found.table.shape
+    if len(names) != len(shape):
+        return found.table, axes  # It is refused for its shape, like any other table.
+    if isinstance(axes, Mapping):
+        for (axis, given), size in zip(axes.items(), shape, strict=True):
+            _check_values(axis, given, size)
+        return in_order_of(found, axes), axes
+    values = [own or range(size) for own, size in zip(found.labels, shape, strict=True)]
+    return found.table, dict(zip(names, values, strict=True))
+
+
+def _prior(name: str, given: Any, axis: str) -> tuple[Array, Sequence[Any]]:
+    """A distribution and its values. Those of a pandas Series are its labels."""
+    prior = normalised(name, as_masses(name, given, axis))
+    if not hasattr(given, "iloc"):
+        return prior, range(len(prior))
+    if not given.index.is_monotonic_increasing:
         raise InputError(
-            f"A source of shape {shape} is past the limit of {MAX_ENTRIES:,} entries. "
-            "Merge symbols, or let PrivFairEncoder quantise the table."
+            f"The labels of {name} are not sorted, so their order may not be that of "
+            f"p_y_given_sz. Pass {name}.sort_index(), or {name}.to_numpy() if the order is right."
         )
+    return prior, given.index.tolist()
+
+
+def _check_paired(**samples: Any) -> None:
+    """Refuse pandas Series whose indexes disagree, since samples are paired by position."""
+    indexes = [(name, own.index) for name, own in samples.items() if hasattr(own, "iloc")]
+    for (first, expected), (name, index) in itertools.pairwise(indexes):
+        if not index.equals(expected):
+            raise InputError(
+                f"The index of {name} differs from that of {first}. If the index names the "
+                f"samples, pass {name}.loc[{first}.index]. If they are in the same order, pass "
+                "each as .to_numpy()."
+            )
 
 
 def _index(name: str, samples: Any) -> tuple[list[Any], Array]:
@@ -285,6 +349,8 @@ def _index(name: str, samples: Any) -> tuple[list[Any], Array]:
         positions, distinct = pd.factorize(values, sort=True)
     except TypeError as error:
         raise InputError(f"{name} must hold numbers or strings: {error}.") from error
+    if np.ma.is_masked(samples):
+        positions[samples.mask] = -1
     if (positions < 0).any():
         raise InputError(
             f"{name}[{np.argmin(positions)}] is missing. Drop the sample or give it a value."

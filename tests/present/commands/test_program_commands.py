@@ -54,7 +54,7 @@ def test_two_attributes_and_ones_own_f_are_solved_and_verified(privfair, tmp_pat
     assert result.objective == pytest.approx(result.value("information(S)") - 0.02 * jeffreys)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_program_with_a_named_number(privfair, program, encoding):
     program.write_text(BOTTLENECK, encoding=encoding, newline="\r\n")
     figures = json.loads(privfair("solve", program, "--json")[1])
@@ -62,6 +62,14 @@ def test_a_program_with_a_named_number(privfair, program, encoding):
     assert list(figures["values"].values()) == pytest.approx([mrs_gerber(0.2), 0.2], abs=2e-6)
     assert "année" in next(iter(figures["values"]))
     assert "utility" not in figures
+
+
+@pytest.mark.parametrize("encoding", ["cp1250", "cp1252"])
+def test_a_program_in_a_code_page_is_refused_and_not_garbled(privfair, program, encoding):
+    program.write_text(BOTTLENECK, encoding=encoding)
+    code, _, err = privfair("solve", program)
+    assert code == 2
+    assert "is not UTF-8, which TOML and JSON must be" in err
 
 
 def test_a_flag_replaces_the_aim_and_adds_to_the_constraints(privfair, program):
