@@ -292,7 +292,8 @@ class JointBlock:
         def excess(candidate: Array) -> float:
             return instance.miss(instance.read(candidate).values)
 
-        if instance.phase_one or excess(channel) <= _NEGLIGIBLE_MISS:
+        is_met = not instance.broken(instance.read(channel).values)
+        if instance.phase_one or (is_met and excess(channel) <= _NEGLIGIBLE_MISS):
             return channel
         try:
             anchor = self._most_slack(solver)

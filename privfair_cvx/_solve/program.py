@@ -14,13 +14,14 @@ from privfair_cvx._model.language.feasible import random_channel
 from privfair_cvx._model.language.instance import Instance, Reading
 from privfair_cvx._model.language.results import Certificate, Evaluation, Result
 from privfair_cvx._model.language.statement import Statement
-from privfair_cvx._solve import solving
+from privfair_cvx._solve import certifying, solving
 from privfair_cvx._solve.column_generation.starts import Starts
 from privfair_cvx._solve.frontier.curve import Curve
 from privfair_cvx._solve.frontier.points import Sweepable
 from privfair_cvx._solve.frontier.tracing import trace
 from privfair_cvx._solve.local import methods
 from privfair_cvx._solve.local.settings import ADMM, Global, Settings
+from privfair_cvx._solve.local_starts import local_width
 
 if TYPE_CHECKING:
     from privfair_cvx._blocks.blocks import Blocks
@@ -138,7 +139,7 @@ class Solvable(Sweepable):
             problem = replace(problem, floor=0.0)
         if full.shape[1] > (self.n_codes or np.inf):
             problem = replace(problem, n_codes=None)
-        return problem._present(solving.certify(problem.program, full, settings))
+        return problem._present(certifying.certify(problem.program, full, settings))
 
     def blocks(
         self, channel: ArrayLike | None = None, *, rho: float = 1.0, fairness_step: str = "exact"
@@ -168,7 +169,7 @@ class Solvable(Sweepable):
         settings = ADMM(rho=rho, fairness_step=fairness_step)
         instance = Instance.of(self._as_now().program)
         held = None if channel is None else self._channel(channel)[instance.support]
-        width = solving.local_width(instance, None) if held is None else held.shape[1]
+        width = local_width(instance, None) if held is None else held.shape[1]
         methods.require("joint", instance, width)
         if held is None:
             held = random_channel(instance, width, np.random.default_rng(0))

@@ -1,186 +1,222 @@
-"""Solve a program: choose a method, run its stages, and build the result."""
+"""A solve, from top to bottom.
+
+1. `solve` chooses the method, and refuses a program that it cannot take.
+2. `optimise` reduces the program to an easier one, where that helps, and inverts the reduction.
+3. `_solve_as_stated` finds a feasible start, runs the method, and moves its answer inside.
+4. `_close_gap` branches over the codes, if their limit leaves a gap.
+5. `result_of` says what was found, and what is proved of it.
+"""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from privfair_cvx._base.checks import Array, read_only
-from privfair_cvx._base.errors import InputError, SolverError, unknown
-from privfair_cvx._model.language.instance import Instance, Reading
-from privfair_cvx._model.language.results import Certificate, Evaluation, Result
+from privfair_cvx._base.checks import Array
+from privfair_cvx._base.errors import SolverError
+from privfair_cvx._model.language.instance import ELASTIC_TOLERANCE, Instance
+from privfair_cvx._model.language.results import Result
 from privfair_cvx._model.language.statement import Statement
-from privfair_cvx._solve.column_generation import convex
-from privfair_cvx._solve.column_generation import method as globally
-from privfair_cvx._solve.column_generation.dual_bound import DualBound
-from privfair_cvx._solve.column_generation.effort import Effort
-from privfair_cvx._solve.column_generation.judge import judge
+from privfair_cvx._solve.column_generation import phase_one
+from privfair_cvx._solve.column_generation.bisection import minimise_cap
+from privfair_cvx._solve.column_generation.convex import solve_convex
+from privfair_cvx._solve.column_generation.dual_bound import DualBound, Found
+from privfair_cvx._solve.column_generation.effort import BRIEF_WORK, USUAL_WORK, Effort
+from privfair_cvx._solve.column_generation.infinite import (
+    infinite_rewards,
+    make_infinite,
+    require_representable,
+)
+from privfair_cvx._solve.column_generation.method import solve_globally
+from privfair_cvx._solve.column_generation.penalty import solve_by_penalty
+from privfair_cvx._solve.column_generation.reductions import Relaxation, Rescaling
 from privfair_cvx._solve.column_generation.starts import Starts
-from privfair_cvx._solve.fixed_codes.method import Branching, is_enumerable
-from privfair_cvx._solve.local import methods, status
+from privfair_cvx._solve.column_generation.strict import move_inside
+from privfair_cvx._solve.fixed_codes.method import Branching
+from privfair_cvx._solve.local.restarts import solve_from
 from privfair_cvx._solve.local.run import Run
-from privfair_cvx._solve.local.settings import METHODS, Global, Settings
-from privfair_cvx._solve.local.stationarity import by_gradient, stationarity
-from privfair_cvx._solve.stages import Plan, close_gap, optimise
-from privfair_cvx._solve.stages import local_width as local_width
+from privfair_cvx._solve.local.settings import Global, Joint, Settings
+from privfair_cvx._solve.local_starts import local_starts, local_width
+from privfair_cvx._solve.outcome import result_of
+from privfair_cvx._solve.route import Route, choose_method, require
 
-_NO_PRICE = 1e-7  # A smaller price is a solver's way of saying that a constraint is slack.
-
-
-def choose_method(method: object, instance: Instance, *, certify: bool = True) -> Settings:
-    """The settings that a `method=` argument stands for. "auto" proves what it can afford to."""
-    if isinstance(method, Settings):
-        return method
-    if isinstance(method, type) and issubclass(method, Settings):
-        raise InputError(f"method needs an instance: write {method.__name__}(), with brackets.")
-    if method == "auto":
-        provable = _is_easy(instance) or (certify and globally.is_promising(instance))
-        provable = provable or instance.minimised_cap is not None
-        method = "global" if provable else methods.fastest(instance)
-    if not isinstance(method, str) or method not in METHODS:
-        raise unknown("method", method, ["auto", *METHODS])
-    return METHODS[method]()
+_MARGIN = 0.1  # The share of a closed gap's spare tolerance that a last change leaves unused.
 
 
-def _is_easy(instance: Instance) -> bool:
-    """Whether the program is convex, or is the best of a few convex ones."""
-    return convex.is_convex(instance) or is_enumerable(instance)
+@dataclass(frozen=True)
+class Plan:
+    """How to solve.
 
+    Attributes:
+        settings: The method.
+        search: The settings of column generation, which every method needs for phase I.
+        effort: The limits that all the stages share.
+        branching: How far to branch where the limit on codes binds.
+        is_auto: Whether the method was left to us.
+    """
 
-def require(settings: Settings, instance: Instance, start: Array | None = None) -> None:
-    """Refuse a method that cannot take the program, before any work."""
-    width = local_width(instance, start)
-    if isinstance(settings, Global) and is_enumerable(instance):
-        methods.require("joint", instance, width)
-    elif isinstance(settings, Global):
-        globally.require(instance)
-    else:
-        methods.require(settings.name, instance, width)
+    settings: Settings
+    search: Global
+    effort: Effort
+    starts: Starts
+    branching: Branching
+    is_auto: bool = False
+
+    @property
+    def is_global(self) -> bool:
+        return isinstance(self.settings, Global)
 
 
 def solve(
     program: Statement, method: object, start: Array | None, starts: Starts, *, certify: bool = True
 ) -> Result:
     """`start` has a row for every symbol. Without `certify`, "auto" proves only what is convex."""
-    instance = Instance.of(program)
+    instance, is_auto = Instance.of(program), method == "auto"
     settings = choose_method(method, instance, certify=certify)
     start = None if start is None else start[instance.support]
-    require(settings, instance, start)
+    require(settings, instance, local_width(instance, start))
+    require_representable(instance)
+
     search = settings if isinstance(settings, Global) else Global()
-    is_auto = method == "auto"
-    branching = Branching(is_auto or not isinstance(settings, Global), starts.progress)
-    plan = Plan(settings, search, Effort.of(search), starts, branching, thorough=is_auto)
+    is_brief = is_auto and not starts.branch
+    effort = Effort.of(search, BRIEF_WORK if is_brief else USUAL_WORK)
+    branching = Branching(is_auto or search is not settings, starts.progress)
+    plan = Plan(settings, search, effort, starts, branching, is_auto)
     run, state = optimise(instance, plan, start)
-    if run is None:
-        assert state is not None
-        return _infeasible(instance, settings, state)
-    if state is None:
-        return _result(instance, settings, run, None)
-    may_branch = starts.branch or not is_auto or is_enumerable(instance)
-    advice = close_gap(instance, plan, run, state) if may_branch else ""
-    return _certified(instance, settings, run, state, advice)
+    if state is None and is_auto and certify:  # Only data processing bounds so large a program.
+        state = DualBound.begin(instance, effort)
+    may_branch = not is_brief or Route.of(instance) is Route.ASSIGNMENTS
+    if run is not None and state is not None and may_branch:
+        _close_gap(instance, plan, run, state)
+    return result_of(instance, settings, run, state)
 
 
-def certify(program: Statement, channel: Array, settings: Global) -> Certificate:
-    instance = Instance.of(program)
-    branching = Branching(is_quick=True)
-    if instance.minimised_cap is not None:
-        starts = Starts(np.random.default_rng(0))
-        plan = Plan(settings, settings, Effort.of(settings), starts, branching)
-        run, found = optimise(instance, plan, None)
-        if run is not None and run.status == "interrupted":
-            raise KeyboardInterrupt
-        assert found is not None
-        return judge(instance, channel, np.inf, found)
-    local = stationarity(instance, channel[instance.support])
-    state = globally.prove(instance, channel[instance.support], local, settings)
-    state, advice = branching.certify(instance, channel[instance.support], state, settings)
-    return judge(instance, channel, local.gap, state, advice)
+def optimise(instance: Instance, plan: Plan, start: Array | None) -> Found:
+    """Solve, by way of an easier program where the objective or a floor calls for one."""
+    if Route.of(instance) is Route.BISECTION:
+        return minimise_cap(instance, plan.effort, start, partial(_phase_one, plan))
+    if (plan.is_auto or plan.is_global) and (rescaling := Rescaling.if_needed(instance)):
+        scaled_plan = replace(plan, effort=rescaling.effort(plan.effort))
+        run, state = rescaling.invert(*optimise(rescaling.apply(), scaled_plan, start))
+        if state is not None and run is not None:
+            state.effort = plan.effort
+        return run, state
+    return _without_free_floors(instance, plan, start) or _solve_as_stated(instance, plan, start)
 
 
-def with_certificate(result: Result, method: str | Settings = "auto") -> Result:
-    """The result with a global certificate, and with the status and words that it supports."""
-    if result.certificate is not None or result.status in ("interrupted", "unbounded"):
-        return result
-    certificate = result.problem.certify(result.channel)
-    ended = "optimal" if certificate.optimal else result.status
-    settings = method if isinstance(method, Settings) else METHODS[result.method]()
-    instance = Instance.of(result.problem.program)
-    words = status.message_of(instance, ended, result.collapsed, settings, certificate)
-    return replace(result, certificate=certificate, status=ended, message=words)
+def _without_free_floors(instance: Instance, plan: Plan, start: Array | None) -> Found | None:
+    """Leave out a floor on a reward that can be infinite, and then meet it with one rare code."""
+    for k, budget in enumerate(instance.budgets):
+        if not (terms := infinite_rewards(instance, -budget.coefficients)):
+            continue
+        relaxation = Relaxation(instance, {k: 0.0})
+        run, state = optimise(relaxation.apply(), plan, start)
+        if state is not None and state.proof.argument == "fixed_codes":
+            continue  # Too few codes meet the other constraints, which phase I will prove again.
+        run, state = relaxation.invert(run, state)
+        if run is None:
+            return run, state
+        loss = instance.read(run.channel).objective - _least_kept(instance, plan, run, state)
+        channel = make_infinite(instance, run.channel, terms, loss if loss >= 0 else 0.0)
+        for candidate in (run.channel, channel):
+            if candidate is not None and not instance.broken(instance.read(candidate).values):
+                run.step(candidate, instance.read(candidate))
+                return run, state
+    return None
 
 
-def _certified(
-    instance: Instance, settings: Settings, run: Run, state: DualBound, advice: str
-) -> Result:
-    reading = instance.read(run.channel)
-    if run.status == "interrupted" and instance.broken(reading.values):
-        raise KeyboardInterrupt  # There is no feasible channel yet to hand back.
-    # What no channel at all can gain, the codes in use cannot gain either.
-    gap = np.inf if reading.objective == np.inf else max(state.proof.bound - reading.objective, 0.0)
-    local = by_gradient(instance, run.channel)
-    has_time = run.status != "interrupted" and not state.effort.expired
-    if local is None and gap > state.effort.tolerance and has_time:
-        local = stationarity(instance, run.channel)
-    gap = gap if local is None else local.gap
-    certificate = judge(instance, instance.expand(run.channel), gap, state, advice)
-    return _result(instance, settings, run, certificate)
+def _solve_as_stated(instance: Instance, plan: Plan, start: Array | None) -> Found:
+    settings, effort, starts = plan.settings, plan.effort, plan.starts
+    # `joint` solves a convex program in one step, and so has its proof too.
+    route = Route.of(instance) if isinstance(settings, Global | Joint) else Route.COLUMNS
+    failure, interior = None, None
+    if route is Route.CONVEX:
+        try:
+            solver = settings.solver if isinstance(settings, Joint) else "CLARABEL"
+            return _moved_inside(instance, plan, *solve_convex(instance, effort, solver))
+        except SolverError as error:  # Only a bound may say that the program is infeasible.
+            failure = error
+    if phase_one.needs_phase_one(instance) and not _can_start(instance, plan, start):
+        interior, refuted = _phase_one(plan, instance, effort, start)
+        if interior is None:
+            return None, refuted
+        start = interior
+
+    state = DualBound.begin(replace(instance, floor=0.0), effort)
+    if unbounded := _unbounded(instance, start):
+        return unbounded, state
+    if route is Route.ASSIGNMENTS:  # Any feasible channel will do, since `_close_gap` tries all.
+        width = instance.n_named_codes
+        channel = np.full((len(instance.p), width), 1 / width) if start is None else start
+        return Run(channel, status="converged", history=[instance.read(channel)]), state
+    if plan.is_global and interior is not None:
+        tight = phase_one.without_room(instance, interior)
+        if tight:
+            return solve_by_penalty(instance, tight, plan.search, effort, interior, starts)
+    if failure is not None:
+        raise failure
+    if plan.is_global:
+        run = solve_globally(instance, plan.search, state, start, starts)
+        return _moved_inside(instance, plan, run, state, interior)
+    channels = local_starts(instance, settings, start, starts, several=plan.is_auto)
+    run = solve_from(instance, settings, channels, starts.n_jobs, starts.progress)
+    return _moved_inside(instance, plan, run, None, interior)
 
 
-def _result(
-    instance: Instance, settings: Settings, run: Run, certificate: Certificate | None
-) -> Result:
-    reading = instance.read(run.channel)
-    if broken := instance.broken(reading.values):
-        if run.status == "interrupted":
-            raise KeyboardInterrupt
-        if certificate is None or not instance.is_nearly_feasible(reading.values):
-            raise SolverError(f"No solver found a channel that meets {' and '.join(broken)}.")
-    ended = status.status_of(instance, run.status, run.history, reading, certificate)
-    collapsed = status.is_collapsed(instance, run.channel, reading)
-    prices = run.prices
-    if prices is None:  # The channel was never free to move.
-        prices = np.array([np.inf if b.limit == 0 else 0.0 for b in instance.budgets])
-    unit = min(max(instance.objective_sizes, default=1.0), 1.0)
-    scales = np.array([budget.scale for budget in instance.budgets])
-    prices = np.where(prices * scales > _NO_PRICE * unit, prices, 0.0)
-    return Result(
-        problem=instance.statement,
-        channel=read_only(instance.expand(run.channel)),
-        **vars(_evaluation(instance, reading)),
-        method=settings.name,
-        status=ended,
-        collapsed=collapsed,
-        message=status.message_of(instance, ended, collapsed, settings, certificate),
-        prices={b.name: float(price) for b, price in zip(instance.budgets, prices, strict=True)},
-        history=tuple(_evaluation(instance, step) for step in run.history),
-        residuals=tuple(run.residuals),
-        blocks=run.blocks,
-        fallbacks=run.fallbacks,
-        certificate=certificate,
-    )
+def _close_gap(instance: Instance, plan: Plan, run: Run, state: DualBound) -> None:
+    if run.status in ("interrupted", "unbounded") or Route.of(instance) is Route.BISECTION:
+        return
+    before = run.channel
+    try:
+        state.advice = plan.branching.close_gap(instance, run, state) or state.advice
+    except KeyboardInterrupt:
+        run.status = "interrupted"
+    if run.channel is not before:
+        _moved_inside(instance, plan, run, state)
 
 
-def _infeasible(instance: Instance, settings: Settings, state: DualBound) -> Result:
-    certificate = judge(instance, None, np.inf, state)
-    return Result(
-        problem=instance.statement,
-        channel=None,
-        objective=certificate.objective,
-        values={},
-        method=settings.name,
-        status="infeasible",
-        collapsed=False,
-        message=certificate.message,
-        prices={},
-        history=(),
-        blocks=(),
-        fallbacks={},
-        certificate=certificate,
-    )
+def _phase_one(
+    plan: Plan, instance: Instance, effort: Effort, start: Array | None
+) -> tuple[Array | None, DualBound]:
+    return plan.branching.find_feasible(instance, plan.search, effort, start, plan.starts)
 
 
-def _evaluation(instance: Instance, reading: Reading) -> Evaluation:
-    values = zip(instance.statement._term_names, reading.values.tolist(), strict=True)
-    return Evaluation(instance.statement._sign * reading.objective + 0.0, dict(values))
+def _can_start(instance: Instance, plan: Plan, start: Array | None) -> bool:
+    """Whether phase I is needless. Column generation must also know that there is room."""
+    if start is None:
+        return False
+    values = instance.read(start).values
+    has_room = instance.miss(values) < -ELASTIC_TOLERANCE or not plan.is_global
+    return has_room and not instance.broken(values)
+
+
+def _unbounded(instance: Instance, start: Array | None) -> Run | None:
+    """A feasible channel with an infinite objective, if one is found."""
+    if not (terms := infinite_rewards(instance, instance.weights)):
+        return None
+    base = start if phase_one.needs_phase_one(instance) else np.ones((len(instance.p), 1))
+    assert base is not None
+    channel = make_infinite(instance, base, terms, 0.0)
+    if channel is None or instance.broken((reading := instance.read(channel)).values):
+        return None
+    return Run(channel, status="unbounded", history=[reading])
+
+
+def _moved_inside(
+    instance: Instance, plan: Plan, run: Run, state: DualBound | None, interior: Array | None = None
+) -> Found:
+    if run.status != "interrupted":
+        least, deadline = _least_kept(instance, plan, run, state), plan.effort.deadline
+        run.channel = move_inside(instance, run.channel, interior, least, deadline)
+    return run, state
+
+
+def _least_kept(instance: Instance, plan: Plan, run: Run, state: DualBound | None) -> float:
+    """The objective down to which a last change to the channel may go: a closed gap stays so."""
+    objective, tolerance = instance.read(run.channel).objective, plan.effort.tolerance
+    if state is not None and state.is_closed(objective, 1.0):
+        closing = state.proof.bound - tolerance
+        return closing + _MARGIN * (min(objective, state.proof.bound) - closing)
+    return objective - tolerance

@@ -23,6 +23,7 @@ from privfair_cvx._model.terms.roles import Charged, Cost, Linear, Reward
 
 # Every bound is raised by this, times the size of the numbers that went into it.
 ROUNDING = 1e-12
+_FORBIDDEN = 100  # A forbidden pair scores this many times the other scores' reach below them.
 
 
 def signed_weights(instance: Instance, prices: Array) -> tuple[Array, Array]:
@@ -58,6 +59,11 @@ def fixed_part(instance: Instance, duals: Duals) -> tuple[Array, float]:
     if duals.floor is not None:
         scores = scores + duals.floor / instance.p[:, None]
         constants.append(-instance.statement.floor * duals.floor.sum())
+    for measure in instance.measures:
+        if isinstance(measure, Linear) and measure.forbidden is not None:
+            # No code may use such a pair, so its score is free, and any choice gives a true bound.
+            reach = 1 + np.abs(scores).max() + (rewarded + charged).sum()
+            scores = scores - _FORBIDDEN * reach * measure.forbidden
     size = 1 + np.abs(constants).sum() + np.abs(duals.multipliers) @ instance.p
     if instance.n_named_codes:
         scores = np.broadcast_to(scores, (len(scores), instance.n_named_codes))

@@ -46,10 +46,18 @@ def restore_feasibility(instance: Instance, channel: Array) -> Array:
     floor = min(instance.floor * _ABOVE_FLOOR, 1 / channel.shape[1])
     channel = lift(channel, floor)
     constant = (instance.p @ channel + 1 / channel.shape[1]) / 2
+    if (avoided := instance.avoided) is not None:
+        channel = np.where(avoided, 0.0, channel)
+        channel /= channel.sum(axis=1, keepdims=True)
+        constant = np.where(avoided.any(axis=0), 0.0, constant)
+        if not constant.any():  # No constant channel is allowed, so there is none to mix in.
+            return channel
+        constant /= constant.sum()
     if instance.forces_constant:
         return np.tile(lift(instance.p @ channel, floor), (len(channel), 1))
     if len(instance.equations):
         channel = _remove_dependence(instance, channel)
+        channel = channel if avoided is None else np.where(avoided, 0.0, channel)
     firm = [budget for budget in instance.budgets if not budget.elastic]
     # An f with a limited domain is a constraint too, even where it only has a weight.
     limited = [j for j in instance.costs if instance.has_limited_domain(j)]

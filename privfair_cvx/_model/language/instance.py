@@ -17,9 +17,10 @@ from privfair_cvx._base.errors import InputError
 from privfair_cvx._model.language.statement import Statement
 from privfair_cvx._model.sources.outcomes import orthonormal
 from privfair_cvx._model.terms.algebra import Constraint, label
-from privfair_cvx._model.terms.roles import Cap, Cone, LevelledCost, Measure
+from privfair_cvx._model.terms.forms import Conic
+from privfair_cvx._model.terms.roles import Cap, Cone, LevelledCost, Linear, Measure
 
-# Both tolerances are shares of a budget's `scale`. A budget that a constant channel meets can be
+# Both tolerances are shares of a budget's limit. A budget that a constant channel meets can be
 # restored exactly, by mixing that channel in.
 BUDGET_TOLERANCE = 1e-12
 # Any other may leave no room at all, and is then met only as finely as a solver can.
@@ -33,6 +34,7 @@ NEAR_MISS = 1e-6  # A channel that misses by a smaller share of a budget's scale
 # room. An elastic budget gets more, since mixing in a constant channel for the others wears it.
 _ROOM, _ELASTIC_ROOM = 10 * _ROUNDING, 1e-11
 _MOST_GIVEN_UP = 1e-7  # Room never takes a larger share of a tiny budget, whose price is high.
+_TRACE = 1e-7  # A solver cannot tell a smaller probability from zero.
 FEW_PARTS = 16  # Of a cost with more parts, the subproblem poses only those that come to matter.
 _REVEALED = 256  # Symbols whose own codes are enough to rank those parts at the start.
 _MOST_HEADROOM = 10.0  # It stands for the range of a reward that can be huge or infinite.
@@ -53,11 +55,13 @@ class Budget:
         alone: The position of its term, if it has only one and that is a cost.
         cone: The same constraint as a condition on each code, where it is one.
         elastic: Whether mixing in a constant channel may fail to restore it.
-        scale: The size of its weighted terms. Every tolerance on it is a share of this, so that
-            multiplying the constraint by a positive number changes nothing.
+        scale: The size of its weighted terms. A solver divides the constraint by this, so that
+            multiplying it by a positive number changes nothing.
         rounding: How far its computed excess may be off.
         room: How far inside its limit a channel should stay, to be provably feasible. It is
             negative where even a constant channel is at the limit.
+        tolerance: The excess that still counts as meeting it. That is a share of the limit, or of
+            the terms' own units if the limit is zero, and never of a term's extreme.
     """
 
     name: str
@@ -69,14 +73,10 @@ class Budget:
     scale: float
     rounding: float
     room: float
+    tolerance: float
 
     def excess(self, values: Array) -> float:
         return weigh(self.coefficients, values) - self.limit
-
-    @property
-    def tolerance(self) -> float:
-        share = ELASTIC_TOLERANCE if self.elastic else BUDGET_TOLERANCE
-        return max(share * self.scale, 2 * self.rounding)
 
 
 def weigh(weights: Array, values: Array) -> float:
@@ -136,7 +136,11 @@ class Instance:
         """The search for a feasible channel."""
         return replace(self, weights=0 * self.weights, constant=0.0, phase_one=True)
 
-    seek = in_phase_one
+    @cached_property
+    def avoided(self) -> Array | None:
+        """The pairs [y, column] that the solvers keep at exactly zero, if there are any."""
+        pairs = _avoided_pairs(self.statement)
+        return pairs if pairs is None or self.names is None else pairs[:, self.names]
 
     @property
     def minimised_cap(self) -> int | None:
@@ -260,8 +264,10 @@ class Instance:
 
     def is_nearly_feasible(self, values: Array) -> bool:
         """Whether these values meet the budgets, but for a near miss of elastic ones."""
-        firm = all(b.excess(values) <= b.tolerance for b in self.budgets if not b.elastic)
-        return firm and self.miss(values) <= NEAR_MISS
+        wider = NEAR_MISS / ELASTIC_TOLERANCE
+        return all(
+            b.excess(values) <= b.tolerance * (wider if b.elastic else 1) for b in self.budgets
+        )
 
     @cached_property
     def extremes(self) -> Array:
@@ -318,6 +324,19 @@ class Instance:
         return full
 
 
+@dataclass(eq=False)
+class _Steep(Linear):
+    """A linear term whose `steep` pairs would swamp a conic solver, which so avoids them. Its
+    value and its bound still count them as they are."""
+
+    steep: Any = None
+
+    def conic(self, cp: Any, channel: Any) -> Conic:
+        avoided = self.steep if self.forbidden is None else self.steep | self.forbidden
+        gentle = Linear(self.outcomes, np.where(avoided, 0.0, self.scores), self.constant, avoided)
+        return gentle.conic(cp, channel)
+
+
 def _limited(statement: Statement, j: int, *added: Constraint) -> Measure:
     """Term j's measure. A cap that stands for a cost becomes that cost, at its tightest limit."""
     measure, term = statement._measures[j], statement._terms[j]
@@ -325,22 +344,27 @@ def _limited(statement: Statement, j: int, *added: Constraint) -> Measure:
     if isinstance(measure, Cap) and limits:
         cost = measure.under(min(limits))
         return cost if isinstance(cost, LevelledCost) else measure
+    if isinstance(measure, Linear) and (steep := _steep_pairs(statement, j)) is not None:
+        return _Steep(measure.outcomes, measure.scores, measure.constant, measure.forbidden, steep)
     return measure
 
 
 def _budget(statement: Statement, name: str, constraint: Constraint) -> Budget:
-    sign, total = (1 if constraint.sense == "<=" else -1), constraint.term._sum()
-    coefficients = sign * np.array([dict(total.parts).get(term, 0.0) for term in statement._terms])
-    limit = sign * (constraint.limit - total.constant)
+    coefficients, limit = _inequality(statement, constraint)
     used = {int(j): statement._measures[j] for j in np.flatnonzero(coefficients)}
     only_costs = bool((coefficients >= 0).all())
     alone = next(iter(used)) if len(used) == 1 and only_costs else None
     if len(used) > 1 and only_costs and limit == 0 and any(m.cone(0) for m in used.values()):
         raise InputError(f"{name} holds only if each term is zero. Give each its own constraint.")
-    sizes = [abs(coefficients[j]) * np.array(_sizes(measure)) for j, measure in used.items()]
-    magnitude, scale = np.max(sizes, axis=0).tolist() if sizes else [abs(limit) or 1.0] * 2
+    cone = None if alone is None else used[alone].cone(limit)
+    sizes = [_sizes_near(limit, coefficients[j], measure) for j, measure in used.items()]
+    magnitude, scale, floor = np.max(sizes, axis=0).tolist() if sizes else [abs(limit) or 1.0] * 3
     rounding = _ROUNDING * magnitude
+
     elastic = not only_costs or any(measure.names_codes for measure in used.values())
+    avoided = _avoided_pairs(statement)
+    if cone is None and avoided is not None and avoided.any(axis=0).all():
+        elastic = True  # No constant channel is allowed.
     if not elastic:
         constant = np.ones((np.count_nonzero(statement.source.p_y), 1))
         spent = sum(coefficients[j] * measure.value(constant) for j, measure in used.items())
@@ -349,18 +373,68 @@ def _budget(statement: Statement, name: str, constraint: Constraint) -> Budget:
         room = min(_ROOM * magnitude, spare) if limit - spent > rounding else -rounding
     if elastic:
         room = max(_ELASTIC_ROOM * scale, _ROOM * magnitude)
-    cone = None if alone is None else used[alone].cone(limit)
-    return Budget(name, coefficients, limit, alone, cone, elastic, scale, rounding, room)
+    share = ELASTIC_TOLERANCE if elastic else BUDGET_TOLERANCE
+    tolerance = max(share * min(abs(limit) or floor, scale), 2 * rounding)
+    return Budget(name, coefficients, limit, alone, cone, elastic, scale, rounding, room, tolerance)
+
+
+def _inequality(statement: Statement, constraint: Constraint) -> tuple[Array, float]:
+    """The constraint as coefficients · terms ≤ limit."""
+    sign, total = (1 if constraint.sense == "<=" else -1), constraint.term._sum()
+    coefficients = sign * np.array([dict(total.parts).get(term, 0.0) for term in statement._terms])
+    return coefficients, sign * (constraint.limit - total.constant)
+
+
+def _avoided_pairs(statement: Statement) -> Array | None:
+    """The pairs [y, u] that are forbidden, or that a limit leaves almost no room for."""
+    masks = []
+    for j, measure in enumerate(statement._measures):
+        if isinstance(measure, Linear):
+            masks += [measure.forbidden, _steep_pairs(statement, j)]
+    found = [mask for mask in masks if mask is not None and mask.any()]
+    return np.logical_or.reduce(found) if found else None
+
+
+def _steep_pairs(statement: Statement, j: int) -> Array | None:
+    """Where a linear term costs so much that its own limit allows only a trace of probability."""
+    measure: Any = statement._measures[j]
+    for constraint in () if statement.floor else statement.subject_to:
+        coefficients, limit = _inequality(statement, constraint)
+        if coefficients[j] > 0 and np.count_nonzero(coefficients) == 1:
+            room = limit / coefficients[j] - measure.extremes()[0]
+            allowed = True if measure.forbidden is None else ~measure.forbidden
+            least = measure.scores.min(axis=1, keepdims=True, where=allowed, initial=np.inf)
+            steep = (measure.scores - least) * measure.outcomes.p[:, None] * _TRACE > room
+            if room > 0 and steep.any():
+                return steep
+    return None
+
+
+def _sizes_near(limit: float, weight: float, measure: Measure) -> tuple[float, float, float]:
+    """A weighted term's `_sizes` near a limit, and the size that stands in for a limit of zero.
+
+    In a user's units one entry may dwarf the rest, and then says nothing of values near the limit.
+    """
+    magnitude, scale = (abs(weight) * size for size in _sizes(measure))
+    floor = min(scale, abs(weight))
+    if not _has_units(measure):
+        return magnitude, scale, floor
+    span = abs(limit - weight * measure.extremes()[int(weight < 0)])
+    near = max(abs(limit), min(span, abs(weight))) or floor
+    return min(magnitude, near), min(scale, max(near, span)), floor
+
+
+def _has_units(measure: Measure) -> bool:
+    """Gains, distortions and a user's own functions are in the user's units. A term that is zero
+    at a constant channel is a function of probabilities alone."""
+    return bool(measure.names_codes or measure.n_actions or measure.extremes()[0])
 
 
 def _sizes(measure: Measure) -> tuple[float, float]:
-    """A term's magnitude, which sets its rounding, and the scale on which it varies.
-
-    Gains, distortions and a user's own functions are in the user's units. A term that is zero at a
-    constant channel is a function of probabilities alone, and has the magnitude 1.
-    """
+    """A term's magnitude, which sets its rounding, and the scale on which it varies."""
     least, most = measure.extremes()
+    if isinstance(measure, Linear):  # A forbidden pair makes its greatest value infinite.
+        least, most = replace(measure, forbidden=None).extremes()
     largest = max(abs(least), abs(most))
-    has_units = (measure.names_codes or measure.n_actions or least) and 0 < largest < np.inf
-    magnitude = largest if has_units else 1.0
+    magnitude = largest if _has_units(measure) and 0 < largest < np.inf else 1.0
     return magnitude, min(max((most - least) / _NARROW, _NARROWEST * magnitude), magnitude)

@@ -64,7 +64,7 @@ def run(arguments: argparse.Namespace) -> int:
     from privfair_cvx._files.declared import ProgramText, read_problem
     from privfair_cvx._files.saving import save
     from privfair_cvx._present.commands.main import INTERRUPTED
-    from privfair_cvx._solve.solving import with_certificate
+    from privfair_cvx._solve.certifying import with_certificate
 
     flags = problem_settings(arguments) | program_settings(arguments)
     declared, options = read_problem(arguments.problem, flags)

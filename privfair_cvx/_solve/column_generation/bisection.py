@@ -17,15 +17,16 @@ import numpy as np
 from privfair_cvx._base.checks import Array
 from privfair_cvx._base.errors import SolverError
 from privfair_cvx._base.records.proofs import Bisection, Boxes, FixedCodes
-from privfair_cvx._model.language.feasible import meets_exactly, restore_feasibility
+from privfair_cvx._model.language.feasible import meets_exactly
 from privfair_cvx._model.language.instance import Instance
 from privfair_cvx._model.language.proofs import Proof
 from privfair_cvx._solve.column_generation.dual_bound import DualBound
 from privfair_cvx._solve.column_generation.effort import Effort
 from privfair_cvx._solve.column_generation.phase_one import needs_phase_one
 from privfair_cvx._solve.column_generation.strict import move_inside
+from privfair_cvx._solve.incumbent import within_limits
 from privfair_cvx._solve.local import methods
-from privfair_cvx._solve.local.codes import merge_codes, pad_codes
+from privfair_cvx._solve.local.codes import merge_codes
 from privfair_cvx._solve.local.run import Run
 
 # Takes a program, the limits on the work and a start, as `phase_one.find_feasible` does.
@@ -166,8 +167,7 @@ def _within_limits(instance: Instance, channel: Array) -> Array:
     """The channel with no more codes than are allowed, and above the floor."""
     if channel.shape[1] <= instance.codes_allowed and not instance.floor:
         return channel
-    merged = merge_codes(instance.in_phase_one(), channel, n_codes=instance.codes_allowed)
-    return restore_feasibility(instance, pad_codes(instance, merged, merged.shape[1]))
+    return within_limits(instance.in_phase_one(), channel)
 
 
 def _prices(phase: Instance, channel: Array, deadline: float) -> Array:

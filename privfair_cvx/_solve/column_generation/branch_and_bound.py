@@ -73,7 +73,7 @@ def branch_and_bound(
     """
     solver = CellSolver(lagrangian, effort, boxed=True)
     tree, began = Tree(solver, target), effort.work
-    allowed = effort.cells_allowed(solver.work_per_cell, lagrangian.n_boxed)
+    allowed = effort.max_cells or int(min(max(effort.left / solver.work_per_cell / 2, 100), 1e6))
     # A caller's own limit on cells is used up, even if it will not be enough.
     next_forecast = _FIRST_FORECAST * allowed if effort.max_cells is None else np.inf
     next_ascent = _FIRST_ASCENT if lagrangian.boxed.freedom > _FEW_DIMENSIONS else np.inf
@@ -81,7 +81,7 @@ def branch_and_bound(
     nodes = _bound(tree, _tighten_roots(tree, allowed), allowed)
     while len(nodes) and tree.n_leaves < allowed and not effort.expired:
         spent = effort.work - began
-        if spent > _LAST_WORK and effort.is_spent(lagrangian.n_boxed):
+        if spent > _LAST_WORK and effort.is_spent:
             break
         if spent > next_ascent and tree.incumbent <= target:
             tree.note(_ascend_from_the_best(tree, nodes))

@@ -15,6 +15,7 @@ from privfair_cvx._solve.column_generation.branch_and_bound import branch_and_bo
 from privfair_cvx._solve.column_generation.effort import Effort
 from privfair_cvx._solve.column_generation.lagrangian import Lagrangian, padding
 from privfair_cvx._solve.column_generation.pricing import NewColumns
+from privfair_cvx._solve.local.run import Run
 
 # These are shares of the tolerance.
 SEARCH_SHARE = 0.7  # For column generation. The rest is for merging codes, and for the floor.
@@ -33,6 +34,7 @@ class DualBound:
     Attributes:
         limited: Whether the proof could be tighter, but for a limit or a stall.
         stalled: Whether column generation's own best channel is short of the bound.
+        advice: A sentence on what would narrow the gap, if that is known.
     """
 
     instance: Instance
@@ -40,6 +42,7 @@ class DualBound:
     proof: Proof
     limited: bool = True
     stalled: bool = True
+    advice: str = ""
 
     @classmethod
     def begin(cls, instance: Instance, effort: Effort) -> DualBound:
@@ -54,6 +57,7 @@ class DualBound:
     def compare(self, objective: float) -> bool:
         """`is_closed` for the best objective so far, which is also recorded in `stalled`."""
         self.stalled = not self.is_closed(objective)
+        self.effort.show(self.instance.statement._sign * objective, self.proof.bound - objective)
         return not self.stalled
 
     def lagrangian(self, duals: Duals) -> tuple[Lagrangian, Duals]:
@@ -91,6 +95,10 @@ class DualBound:
         if found.proof.bound < self.proof.bound:
             self.proof = found.proof
         return found.columns
+
+
+# The best channel, unless none is feasible, and the bound, unless the method is local.
+Found = tuple[Run | None, DualBound | None]
 
 
 def proof_by_extremes(instance: Instance) -> Proof:

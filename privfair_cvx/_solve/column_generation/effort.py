@@ -1,30 +1,33 @@
-"""How far a proof may go."""
+"""How far a solve may go: its tolerance, its deadline and its one allowance of work."""
 
 from __future__ import annotations
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from privfair_cvx._solve.local.settings import Global
 
-MOST_CELLS = 4_000_000  # Their multipliers stay under 2 GB.
-USUAL_CELLS = 1_000_000  # Their proof is a file of under 100 MB.
-_FEWEST_CELLS = 100  # Even with no allowance left, these tighten a bound at little cost.
 # Work is counted, and not timed, so that a result does not depend on the machine. A unit is about
 # what one symbol costs in one cell of the batched solver.
-_USUAL_WORK = 3e7
-# Each coordinate past the first few adds that much again, up to the most multiples.
-_FEW_COORDINATES, _MOST_MULTIPLES = 6, 5
+WORK_PER_SECOND = 5e6  # On one core of the benchmarks' machine.
+USUAL_WORK = 18 * WORK_PER_SECOND
+BRIEF_WORK = 3 * WORK_PER_SECOND  # For a solve that is one of many, as in an encoder's fit.
+
+
+@dataclass
+class _Meter:
+    began: float = field(default_factory=time.monotonic)
+    work: float = 0.0
 
 
 @dataclass
 class Effort:
-    """The tolerance, the limits on the work, and the work so far.
+    """The limits on one solve. A copy with another tolerance draws on the same allowance.
 
     Attributes:
-        max_cells: The caller's own limit on cells, which is then used up before giving up.
+        max_cells: The caller's own limit on the cells of a proof.
         deadline: On the clock of `time.monotonic`.
         bar: A progress bar.
     """
@@ -32,33 +35,46 @@ class Effort:
     tolerance: float
     max_cells: int | None
     deadline: float
+    allowance: float = USUAL_WORK
     bar: Any = None
-    work: float = 0.0
+    meter: _Meter = field(default_factory=_Meter)
 
     @classmethod
-    def of(cls, settings: Global) -> Effort:
+    def of(cls, settings: Global, allowance: float = USUAL_WORK) -> Effort:
+        """A caller's own limit on time or on cells takes the place of the allowance."""
         deadline = time.monotonic() + (settings.time_limit or math.inf)
-        return cls(settings.tolerance, settings.max_cells, deadline)
+        has_own_limit = settings.time_limit is not None or settings.max_cells is not None
+        allowance = math.inf if has_own_limit else allowance
+        return cls(settings.tolerance, settings.max_cells, deadline, allowance)
+
+    @property
+    def work(self) -> float:
+        return self.meter.work
+
+    @property
+    def left(self) -> float:
+        """The work that the allowance still holds, or that fits before the deadline."""
+        if self.deadline == math.inf:
+            return self.allowance - self.work
+        now = time.monotonic()
+        # The usual speed counts as one second's evidence beside this solve's own.
+        speed = (self.work + WORK_PER_SECOND) / (now - self.meter.began + 1)
+        return min(self.allowance - self.work, speed * (self.deadline - now))
 
     @property
     def expired(self) -> bool:
         return time.monotonic() > self.deadline
 
-    def spend(self, work: float, n_cells: int) -> None:
-        self.work += work
+    @property
+    def is_spent(self) -> bool:
+        return self.expired or self.work > self.allowance
+
+    def spend(self, work: float, n_steps: int) -> None:
+        self.meter.work += work
         if self.bar is not None:
-            self.bar.update(n_cells)
+            self.bar.update(n_steps)
 
-    def cells_allowed(self, work_per_cell: float, n_boxed: int) -> int:
-        """How many cells the next tree may have. Each costs two solves, with its parent's."""
-        if self.max_cells is not None:
-            return min(self.max_cells, MOST_CELLS)
-        left = _allowance(n_boxed) - self.work
-        return int(min(max(left / work_per_cell / 2, _FEWEST_CELLS), USUAL_CELLS))
-
-    def is_spent(self, n_boxed: int) -> bool:
-        return self.expired or (self.max_cells is None and self.work > _allowance(n_boxed))
-
-
-def _allowance(n_boxed: int) -> float:
-    return _USUAL_WORK * min(max(n_boxed - _FEW_COORDINATES, 1), _MOST_MULTIPLES)
+    def show(self, objective: float, gap: float) -> None:
+        """Put the best objective and the gap so far on the progress bar."""
+        if self.bar is not None:
+            self.bar.set_postfix_str(f"objective {objective:.7f}, gap {gap:.1e}", refresh=False)

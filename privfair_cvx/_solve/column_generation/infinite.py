@@ -12,12 +12,28 @@ from collections.abc import Iterator
 import numpy as np
 
 from privfair_cvx._base.checks import Array
+from privfair_cvx._base.errors import InputError
 from privfair_cvx._model.language.instance import Instance
 from privfair_cvx._solve.local.codes import merge_codes
 
 _SHARES = 0.1 ** np.arange(17)  # The weights tried for the new code, down to a double's last digit.
 _NEGLIGIBLE = 1e-9  # The new code may be as rare as we like, so it need never cost more than this.
 _MOST_TRIED = 32  # Values of one variable.
+
+
+def require_representable(instance: Instance) -> None:
+    """Refuse a reward whose greatest value is finite, but overflows a float."""
+    n_symbols = len(instance.p)
+    for j in instance.rewards:
+        if instance.extremes[1, j] < np.inf:
+            continue
+        copies = (np.eye(n_symbols, 1, -y) for y in range(n_symbols))  # The columns of U = Y.
+        if not any(instance.measures[j].is_infinite(column) for column in copies):
+            raise InputError(
+                f"{instance.describe(j)} is a reward whose greatest value is finite, but too large "
+                "for a floating-point number. Choose an f that grows more slowly, or merge the "
+                "rarest values."
+            )
 
 
 def infinite_rewards(instance: Instance, weights: Array) -> list[int]:
@@ -38,20 +54,28 @@ def make_infinite(
     """
     channel = merge_codes(instance, channel, n_codes=instance.codes_allowed - 1)
     objective, values = instance.read(channel)
-    allowed = [max(budget.excess(values), 0.0) + budget.rounding for budget in instance.budgets]
+    rounding = np.array([budget.rounding for budget in instance.budgets])
+
+    def excess(values: Array) -> Array:
+        return np.array([budget.excess(values) for budget in instance.budgets])
+
+    allowed = np.maximum(excess(values), 0.0) + rounding
     worst = objective - min(max_loss, _NEGLIGIBLE)
     likeliest = np.argmax(instance.p @ channel)
     for j in terms:
         for column in _columns(instance, j):
+            # A rare code breaks a budget by less than rounding shows. So a budget with no room to
+            # spare must be met by the column at its full height.
+            is_safe = excess(instance.read(np.column_stack([column, 1 - column])).values) <= allowed
+            limits = np.where(is_safe, allowed, -rounding)
             for share in _SHARES:
                 wider = np.column_stack([(1 - share) * channel, share * column])
                 wider[:, likeliest] += share * (1 - column)
                 found = instance.read(wider)
-                if found.values[j] < np.inf:
+                if not instance.measures[j].is_infinite(wider):
                     break
-                excess = [budget.excess(found.values) for budget in instance.budgets]
                 is_kept = found.objective >= worst and found.objective > -np.inf
-                if is_kept and np.less_equal(excess, allowed).all():
+                if is_kept and (excess(found.values) <= limits).all():
                     return wider[:, wider.any(axis=0)]
     return None
 
@@ -63,7 +87,7 @@ def _columns(instance: Instance, j: int) -> Iterator[Array]:
         np.eye(min(n_symbols, _MOST_TRIED), n_symbols) if outcomes.is_data else outcomes.given_k
     )
     for allowed in (occurs == 0)[(occurs == 0).any(axis=1)][:_MOST_TRIED]:
-        has_cones = any(budget.cone for budget in instance.budgets)
+        has_cones = len(instance.equations) or any(budget.cone for budget in instance.budgets)
         column = _within_cones(instance, allowed) if has_cones else allowed.astype(float)
         if column is not None:
             # At half its height, what the column leaves over lies within a limit on ratios too.
@@ -80,6 +104,8 @@ def _within_cones(instance: Instance, allowed: Array) -> Array | None:
     column = np.eye(len(allowed))[:, allowed] @ entries
     cones = [budget.cone.conic(cp, column) for budget in instance.budgets if budget.cone]
     constraints = [cp.sum(entries) == 1, *(c for cone in cones for c in cone.constraints)]
+    if len(instance.equations):
+        constraints.append(instance.equations * instance.p @ column == 0)
     if call(cp.Problem(cp.Minimize(0), constraints), "CLARABEL", {}):
         return None
     found, equations = np.maximum(column.value[:, 0], 0.0), instance.equations * instance.p

@@ -31,7 +31,7 @@ def generate_columns(state: DualBound, run: Run, max_rounds: int, rng: np.random
             return
         lagrangian = state.lagrangian(master.duals)[0]
         is_last = not rounds_left or progress.idle >= master.patience
-        is_last = is_last or state.effort.is_spent(lagrangian.n_boxed)
+        is_last = is_last or state.effort.is_spent
         columns = _price(state, master, lagrangian, progress.best, rng, is_last=is_last)
         if state.compare(progress.best) or columns is None:
             return

@@ -23,7 +23,7 @@ from privfair_cvx._model.language.proofs import Proof
 from privfair_cvx._solve.column_generation.dual_bound import DualBound
 from privfair_cvx._solve.column_generation.effort import Effort
 from privfair_cvx._solve.column_generation.method import solve_globally
-from privfair_cvx._solve.column_generation.relaxation import Relaxation
+from privfair_cvx._solve.column_generation.reductions import Relaxation
 from privfair_cvx._solve.column_generation.starts import Starts
 from privfair_cvx._solve.local.run import Run
 from privfair_cvx._solve.local.settings import Global
@@ -56,11 +56,11 @@ def solve_by_penalty(
         relaxation = Relaxation(
             instance, {k: price * scale / instance.budgets[k].scale for k in tight}
         )
-        relaxed, before = relaxation.instance, best.proof.bound
+        relaxed, before = relaxation.apply(), best.proof.bound
         # A proof by extremes has no place for the prices, so each solve begins with no bound.
         state = DualBound(
             replace(relaxed, floor=0.0),
-            replace(effort, work=0.0, tolerance=tolerance),
+            replace(effort, tolerance=tolerance),
             Proof(math.inf, DataProcessing()),
         )
         try:
@@ -69,7 +69,7 @@ def solve_by_penalty(
             if not channels:
                 raise
             break
-        relaxation.carry_back(run, state)
+        relaxation.invert(run, state)
         best = min(best, state, key=lambda found: found.proof.bound)
         channels += [run.channel, *roundings(instance, run.channel)]
         exact = [instance.read(c).objective for c in channels if meets_exactly(instance, c)]

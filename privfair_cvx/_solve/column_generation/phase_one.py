@@ -66,7 +66,7 @@ def maximise_slack(
     phase = instance.in_phase_one()
     if (copy := _copy_if_needed(instance)) is not None:
         return Run(copy, history=[phase.read(copy)]), DualBound.begin(phase, effort)
-    run, state = _solve(phase, settings, replace(effort, work=0.0), start, starts)
+    run, state = _solve(phase, settings, effort, start, starts)
     if state.proof.bound < 0 or not -effort.tolerance < run.history[-1].objective < 0:
         return run, state
     for rounded in roundings(instance, run.channel):
@@ -74,7 +74,7 @@ def maximise_slack(
             return Run(rounded, history=[phase.read(rounded)]), state
     if effort.tolerance > _FINEST and run.history[-1].objective < -ELASTIC_TOLERANCE:
         # The limit lies so near the edge of what is possible that only a finer search can tell.
-        finer = replace(effort, work=0.0, tolerance=_FINEST)
+        finer = replace(effort, tolerance=_FINEST)
         run, state = _solve(phase, settings, finer, run.channel, starts)
     return run, state
 

@@ -8,17 +8,18 @@ import numpy as np
 
 from privfair_cvx._base.checks import Array
 from privfair_cvx._base.errors import SolverError
-from privfair_cvx._model.language.feasible import lift, restore_feasibility
+from privfair_cvx._model.language.feasible import lift
 from privfair_cvx._model.language.instance import Instance
 from privfair_cvx._solve.column_generation.dual_bound import DualBound
+from privfair_cvx._solve.incumbent import Incumbent, within_limits
 from privfair_cvx._solve.local import methods
-from privfair_cvx._solve.local.codes import merge_codes, pad_codes
+from privfair_cvx._solve.local.codes import merge_codes
 from privfair_cvx._solve.local.interior_point import InteriorPoint
 from privfair_cvx._solve.local.run import Run
 
 # Merging may lose this much before a short local solve wins it back. The boldest that does is kept.
 _LOSSES = (1e-6, 1e-8)
-_HARMLESS = 5e-8  # What the tidy channel may lose against the master's, if the gap allows.
+HARMLESS = 5e-8  # What the tidy channel may lose against the master's, if the gap allows.
 # A polish enters the central path at what it has to win back, within these gaps, and solves to the
 # first. It starts so near the answer that it needs few steps.
 _POLISH_GAPS, _POLISH_STEPS = (1e-9, 1e-5), 30
@@ -26,34 +27,30 @@ _POLISH_LOSS = 2e-9  # A polish that loses no more than its own barrier's gap is
 _HIGH_FLOORS = 0.5  # If the floors take this much of a row, this channel is no good as a start.
 
 
-def tidy(instance: Instance, state: DualBound, run: Run, most: int) -> bool:
-    """Replace the run's channel by one within the limits that closes the gap, if there is one.
+def tidy(best: Incumbent, ideal: Run, state: DualBound) -> None:
+    """Offer the master's channel, with as few codes as lose nothing, within the program's limits.
 
     A solver is more accurate on a few codes, so this can close a gap that the master left open.
     """
-    ideal, closing = run.history[-1].objective, state.proof.bound - state.effort.tolerance
-    wanted = max(ideal - _HARMLESS, closing)
-    found: list[tuple[float, Array]] = []
-    for channel in _candidates(instance, run.channel, most):
-        channel = restore_feasibility(instance, pad_codes(instance, channel, channel.shape[1]))
-        if not state.effort.expired:
-            channel = _polish(instance, channel, run, wanted, state.effort.deadline)
-        reading = instance.read(channel)
-        if not instance.broken(reading.values):
-            found.append((reading.objective, channel))
-            if reading.objective >= wanted or state.effort.expired:
-                break
-    objective, channel = max(found, key=lambda pair: pair[0], default=(-np.inf, run.channel))
-    if objective >= min(closing, ideal - _HARMLESS):
-        run.channel = channel
-    return objective >= closing
+    instance, effort, reached = best.instance, state.effort, ideal.history[-1].objective
+    closing = state.proof.bound - effort.tolerance
+    is_in_reach = closing < reached + effort.tolerance
+    wanted = max(reached - HARMLESS, closing if is_in_reach else -np.inf)
+    for channel in _candidates(instance, ideal.channel):
+        channel = within_limits(instance, channel)
+        if not effort.expired:
+            channel = _polish(instance, channel, ideal, wanted, effort.deadline)
+        is_whole = best.score(channel) >= min(wanted, reached - HARMLESS)
+        best.offer(channel, ideal if is_whole else Run(channel, prices=ideal.prices))
+        if best.objective >= wanted or effort.expired:
+            return
 
 
-def _candidates(instance: Instance, channel: Array, most: int) -> Iterator[Array]:
+def _candidates(instance: Instance, channel: Array) -> Iterator[Array]:
     """The channel with its codes merged, from boldly to hardly at all."""
     widths = set()
     for loss in _LOSSES:
-        merged = merge_codes(instance, channel, max_loss=loss, n_codes=most)
+        merged = merge_codes(instance, channel, max_loss=loss, n_codes=instance.codes_allowed)
         for candidate in (_fewest_columns(instance, merged), merged):
             if candidate.shape[1] not in widths:
                 widths.add(candidate.shape[1])
@@ -95,7 +92,7 @@ def _polish(instance: Instance, channel: Array, run: Run, needed: float, deadlin
 
     block = JointBlock(instance, channel.shape[1], instance.decoders(channel))
     try:
-        answer, _ = block.solve("CLARABEL", {}, patient=False, enough=_HARMLESS, deadline=deadline)
+        answer, _ = block.solve("CLARABEL", {}, patient=False, enough=HARMLESS, deadline=deadline)
     except SolverError:
         return channel
     return answer.channel

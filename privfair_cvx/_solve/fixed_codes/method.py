@@ -16,20 +16,19 @@ from privfair_cvx._solve.column_generation import phase_one
 from privfair_cvx._solve.column_generation.dual_bound import DualBound
 from privfair_cvx._solve.column_generation.effort import Effort
 from privfair_cvx._solve.column_generation.starts import Starts
-from privfair_cvx._solve.fixed_codes.incumbent import Incumbent
 from privfair_cvx._solve.fixed_codes.limits import GLOBAL_WORK, QUICK_WORK, Size
 from privfair_cvx._solve.fixed_codes.regions import Regions
+from privfair_cvx._solve.incumbent import Incumbent, within_limits
 from privfair_cvx._solve.local import methods
-from privfair_cvx._solve.local.codes import merge_codes, pad_codes
 from privfair_cvx._solve.local.run import Run
 from privfair_cvx._solve.local.settings import Global
+from privfair_cvx._solve.route import Route
 
 _MOST_CODES = 64  # A limit above this is as good as none.
 # A floor below this share of the tolerance costs too little to matter, so the bound leaves it out.
 _LOW_FLOOR = 1e-3
 # A caller's own limit on cells is used up, unless even an easy tree is this many times as large.
 _HOPELESS = 100
-_FEW_ROOTS = 256  # So many convex programs take less time than column generation does.
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ class Branching:
             A sentence on what it would take to close the gap, or nothing.
         """
         effort, n_codes = state.effort, instance.codes_allowed
-        incumbent = Incumbent(instance, run, effort)
+        incumbent = Incumbent(instance, run)
         if n_codes > _MOST_CODES or effort.expired or state.is_closed(incumbent.objective, 1.0):
             return ""
         if incumbent.objective == -np.inf:  # With no feasible channel, nothing could be pruned.
@@ -60,7 +59,7 @@ class Branching:
         if not regions.are_bounded or methods.refusal("joint", instance, n_codes):
             return ""
         allowance = QUICK_WORK if self.is_quick else GLOBAL_WORK
-        allowance = np.inf if is_enumerable(instance) else allowance
+        allowance = np.inf if Route.of(instance) is Route.ASSIGNMENTS else allowance
         least = Size.guess(regions, n_codes, least=True)
         if effort.max_cells is None:
             is_hopeless = least.work > allowance
@@ -90,7 +89,7 @@ class Branching:
                 found, refuted = self.find_feasible(instance, settings, effort, channel, starts)
                 if found is None:
                     return refuted, ""
-                channel = _within_limits(instance, found)
+                channel = within_limits(instance, found)
         return state, self.close_gap(instance, Run(channel), state)
 
     def _search(
@@ -114,6 +113,7 @@ class Branching:
             with progress_bar(self.progress, f"branching on {n_codes} codes") as bar:
                 return Search(tree, effort, allowance, bar).run()
         finally:
+            incumbent.run.history.append(incumbent.instance.read(incumbent.run.channel))
             proof = proof_of(tree)
             if proof is not None and proof.bound < state.proof.bound:
                 state.proof = proof
@@ -143,12 +143,12 @@ class Branching:
             if n_codes > _MOST_CODES:
                 raise
             found, failure = random_channel(instance, n_codes, starts.rng), error
-        run = Run(_within_limits(instance, found))
+        run = Run(within_limits(instance, found))
         few = DualBound.begin(phase, effort)
         if not instance.broken(instance.read(run.channel).values):
             return (found if failure is None else run.channel), few
         if not methods.refusal("joint", instance, n_codes):
-            Incumbent(phase, run, effort).solve_from(run.channel)
+            Incumbent(phase, run).solve_from(run.channel, effort.deadline)
         advice = self.close_gap(phase, run, few)
         if not instance.broken(instance.read(run.channel).values):
             return run.channel, few
@@ -157,17 +157,3 @@ class Branching:
         if failure is not None:
             raise SolverError(f"{failure} {advice}".strip()) from None
         return found, few
-
-
-def _within_limits(instance: Instance, channel: Array) -> Array:
-    """The channel, merged down to the codes that are allowed and lifted to the floor."""
-    merged = merge_codes(instance, channel, n_codes=instance.codes_allowed)
-    return restore_feasibility(instance, pad_codes(instance, merged, merged.shape[1]))
-
-
-def is_enumerable(instance: Instance) -> bool:
-    """Whether the codes are named, and the program is convex once each has one of a few actions."""
-    choices = np.prod([instance.measures[j].n_actions for j in instance.rewards], dtype=float)
-    return bool(instance.n_named_codes) and 1 < choices <= _FEW_ROOTS ** (
-        1 / instance.n_named_codes
-    )

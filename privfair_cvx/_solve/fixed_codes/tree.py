@@ -21,9 +21,11 @@ from privfair_cvx._base.checks import Array
 from privfair_cvx._model.language.costs import signed_weights
 from privfair_cvx._model.language.instance import ELASTIC_TOLERANCE, Instance
 from privfair_cvx._solve.column_generation.dual_bound import DualBound
-from privfair_cvx._solve.fixed_codes.incumbent import Incumbent
+from privfair_cvx._solve.fixed_codes.limits import work_per_node
 from privfair_cvx._solve.fixed_codes.node_program import Answer, NodeProgram, unit_of
 from privfair_cvx._solve.fixed_codes.regions import Region, Regions, Split
+from privfair_cvx._solve.incumbent import Incumbent
+from privfair_cvx._solve.local import methods
 
 # Shares of the tolerance.
 _GAP_SHARE = 0.9  # What the gap may be. The rest is for the verifier's rounding of the channel.
@@ -35,6 +37,10 @@ _HOPELESS_SHARE = 0.01  # A node with a smaller secant gap is open only by the s
 _ROUGH_SHARE, _ROUGHEST = 0.03, 1e-3
 # What a broken floor is charged, at least, in units of the objective over the constraint's scale.
 _LEAST_PRICE = 0.1
+_WORTHWHILE = 0.05  # The share of the tolerance that a node's channel must promise to gain.
+_CAUTION = 2.0  # A channel that breaks a constraint is charged this many times its price.
+_PATIENCE = 4  # After a local solve that gains nothing, wait for this many times the offers.
+_WORK_PER_STEP = {"newton": 1, "joint": 5}  # A step of each costs as much as so many nodes.
 
 
 @dataclass(eq=False)
@@ -84,10 +90,12 @@ class Tree:
         self._queue: list[tuple[float, int, Node]] = []
         self._arrivals = itertools.count()  # Of two equal bounds, the earlier goes first.
         self._stuck = -np.inf  # The highest bound that no split can lower.
+        self._deadline = known.effort.deadline
+        self._local_work = self._n_offers = self._next_solve = 0
 
     @property
     def work(self) -> int:
-        return self.incumbent.work + sum(program.work for program in self._programs.values())
+        return self._local_work + sum(program.work for program in self._programs.values())
 
     @property
     def enough(self) -> float:
@@ -151,7 +159,7 @@ class Tree:
             return []
         values = self.instance.read(answer.channel).values
         prices = self._prices(answer, values)
-        self.incumbent.offer(answer.channel, values, prices)
+        self._offer(answer.channel, values, prices)
         if self.is_open(node) and self.regions.boxed:
             weights = signed_weights(self.instance, prices)[0]
             split, secant_gap = self.regions.best_split(region, answer.channel, weights)
@@ -165,10 +173,31 @@ class Tree:
                 node.answer, self.n_cells = None, self.n_cells + region.n_codes
                 return [lower, upper]
         if self.is_open(node):  # This is the last chance for the channel that holds the bound up.
-            self.incumbent.solve_from(answer.channel)
+            self._solve_from(answer.channel)
         if self.is_open(node):
             self._stuck = node.bound
         return []
+
+    def _offer(self, channel: Array, values: Array, prices: Array) -> None:
+        """Solve locally from a relaxation's answer, if that promises a better channel."""
+        instance = self.instance
+        self._n_offers += 1
+        if self._n_offers < self._next_solve:
+            return
+        merit = instance.objective(values)
+        for price, budget in zip(prices, instance.budgets, strict=True):
+            if price and not (instance.phase_one and budget.elastic):
+                merit -= _CAUTION * price * max(budget.excess(values), 0.0)
+        wanted = self.incumbent.objective + _WORTHWHILE * self._tolerance
+        if merit > wanted:
+            self._solve_from(channel)
+            if not self.incumbent.objective > wanted:
+                self._next_solve = _PATIENCE * self._n_offers
+
+    def _solve_from(self, start: Array) -> None:
+        steps = self.incumbent.solve_from(start, self._deadline)
+        each = _WORK_PER_STEP[methods.fastest(self.instance)] * work_per_node(start.size)
+        self._local_work += steps * each
 
     def _prices(self, answer: Answer, values: Array) -> Array:
         """The relaxation's prices, for judging its channel, whose terms have these values.

@@ -17,12 +17,14 @@ from privfair_cvx._model.language.feasible import random_channel
 from privfair_cvx._model.language.instance import Instance
 from privfair_cvx._model.language.results import Result
 from privfair_cvx._model.language.statement import Statement
-from privfair_cvx._solve import solving
+from privfair_cvx._solve.certifying import with_certificate
 from privfair_cvx._solve.frontier.columns import looseness
 from privfair_cvx._solve.frontier.grid import Setting, line_of, varying
 from privfair_cvx._solve.frontier.points import UNREACHED, Frontier, Point, Sweepable
 from privfair_cvx._solve.local import bottleneck
 from privfair_cvx._solve.local.settings import Global, Settings
+from privfair_cvx._solve.local_starts import local_width
+from privfair_cvx._solve.route import choose_method, require
 
 # Each point starts from the one before it in a chain of this many. The chains depend on the grid
 # alone, so the results do not depend on the number of workers.
@@ -36,7 +38,7 @@ def options_for(
 ) -> dict[str, Any]:
     """Whatever decides a sweep's results besides its programs, checked on one of them."""
     instance = Instance.of(program)
-    solving.require(solving.choose_method(method, instance, certify=certify), instance)
+    require(choose_method(method, instance, certify=certify), instance, local_width(instance, None))
     return {
         "method": method,
         "certify": bool(certify),
@@ -142,7 +144,7 @@ def _solve_point(
     restarts: int | None,
 ) -> Result:
     instance = Instance.of(problem.program)
-    settings = solving.choose_method(method, instance, certify=certify)
+    settings = choose_method(method, instance, certify=certify)
     if method == "auto" and not isinstance(settings, Global):
         width = problem.n_codes or min(len(instance.p), _BOTTLENECK_CODES)
         if not bottleneck.applies(instance, width) or len(instance.p) * width > _MOST_ENTRIES:
@@ -158,4 +160,4 @@ def _solve_point(
         n_jobs=1,
         progress=False,
     )
-    return solving.with_certificate(result, settings) if certify else result
+    return with_certificate(result, settings) if certify else result

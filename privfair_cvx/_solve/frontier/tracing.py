@@ -15,12 +15,12 @@ from privfair_cvx._base.rounding import outwards
 from privfair_cvx._model.language.instance import Instance
 from privfair_cvx._model.language.statement import Statement, as_constraints, on_source
 from privfair_cvx._model.terms.algebra import Constraint, Sum, as_real, label
-from privfair_cvx._solve import solving
 from privfair_cvx._solve.frontier.band import Knot, Span, Swept, mixing_of
 from privfair_cvx._solve.frontier.curve import Curve
 from privfair_cvx._solve.frontier.grid import values_of
 from privfair_cvx._solve.frontier.points import Point
 from privfair_cvx._solve.local.settings import Global
+from privfair_cvx._solve.route import choose_method
 
 _OWN_SHARE = 0.25  # Each point's own gap may take this share of the curve's tolerance.
 _AIM = 0.99  # The verifier's own lower bounds may be a little under ours.
@@ -138,7 +138,7 @@ def _program_at(swept: Swept, limit: float) -> Statement:
 
 def _solve(program: Any, settings: Global, start: Array | None = None) -> Any:
     # Under "auto", a proof on a fixed number of codes gets a shorter allowance.
-    is_automatic = solving.choose_method("auto", Instance.of(program)) == settings
+    is_automatic = choose_method("auto", Instance.of(program)) == settings
     method = "auto" if is_automatic else settings
     result = program.solve(method, start=start, n_jobs=1, progress=False)
     if result.status == "interrupted":

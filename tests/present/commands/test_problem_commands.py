@@ -139,7 +139,7 @@ def test_help_imports_nothing_heavy():
     [
         ("global", "privfair_cvx._solve.local.run.Run.step"),
         ("newton", "privfair_cvx._solve.local.run.Run.step"),
-        ("newton", "privfair_cvx._solve.solving.certify"),
+        ("newton", "privfair_cvx._solve.certifying.certify"),
         ("global", "privfair_cvx._files.saving.write_document"),
     ],
 )

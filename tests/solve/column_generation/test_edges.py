@@ -10,7 +10,7 @@ import privfair_cvx as pf
 from privfair_cvx._model.language.instance import Instance
 from privfair_cvx._solve.column_generation.dual_bound import DualBound
 from privfair_cvx._solve.column_generation.effort import Effort
-from privfair_cvx._solve.column_generation.judge import judge
+from privfair_cvx._solve.judge import judge
 from privfair_cvx.terms import accuracy, distortion, information, ldp
 
 BIT = pf.Source([1, 1], axes=["Y"])

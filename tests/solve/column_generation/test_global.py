@@ -91,9 +91,15 @@ def test_a_very_wide_start_is_narrowed():
     assert problem.solve(start=np.eye(400)).status == "optimal"
 
 
-def test_auto_falls_back_to_a_local_method_where_no_proof_could_close():
-    result = pf.Problem(random_source(30, 2, 40), n_codes=4, beta=0.05).solve()
-    assert (result.method, result.status, result.certificate) == ("newton", "converged", None)
+def test_a_program_too_large_to_prove_still_gets_a_bound_and_the_better_channel():
+    problem = pf.Problem(random_source(30, 2, 40), beta=0.05)
+    result = problem.solve(pf.Global(max_cells=200))
+    assert result.objective > problem.solve("newton").objective + 1e-3
+    assert (
+        result.objective
+        < result.certificate.upper_bound
+        <= problem.evaluate(np.eye(40)).utility + 1e-9
+    )
 
 
 def test_the_searchs_channel_is_kept_if_the_local_method_fails(monkeypatch):

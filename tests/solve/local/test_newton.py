@@ -50,8 +50,7 @@ def test_a_warm_start_is_kept():
 
 def test_many_symbols_reach_stationarity():
     problem = pf.Problem(random_source(2, 2, 6000), n_codes=4, alpha=2, beta=0.05)
-    result = problem.solve()
-    assert result.method == "newton"
+    result = problem.solve("newton")
     assert not result.collapsed
     assert gap(problem, result.channel) <= 1e-8
 

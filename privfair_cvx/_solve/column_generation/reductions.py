@@ -1,4 +1,4 @@
-"""Solve a related program in place of the stated one, and carry its channel and proof back.
+"""Reductions: `apply` gives a related program, and `invert` carries its channel and proof back.
 
 A Lagrangian relaxation moves constraints into the objective at fixed prices. Its bound holds for
 the stated program, whatever the prices are. A rescaling divides the objective by a number.
@@ -16,7 +16,7 @@ from privfair_cvx._base.checks import Array
 from privfair_cvx._base.records.proofs import Boxes
 from privfair_cvx._model.language.instance import Instance, Reading
 from privfair_cvx._model.language.proofs import Proof
-from privfair_cvx._solve.column_generation.dual_bound import DualBound
+from privfair_cvx._solve.column_generation.dual_bound import DualBound, Found
 from privfair_cvx._solve.column_generation.effort import Effort
 from privfair_cvx._solve.local.run import Run
 
@@ -37,8 +37,7 @@ class Relaxation:
     def _kept(self) -> list[int]:
         return [k for k in range(len(self.stated.budgets)) if k not in self.prices]
 
-    @property
-    def instance(self) -> Instance:
+    def apply(self) -> Instance:
         stated = self.stated
         priced = [(price, stated.budgets[k]) for k, price in self.prices.items()]
         return replace(
@@ -48,7 +47,7 @@ class Relaxation:
             budgets=tuple(stated.budgets[k] for k in self._kept),
         )
 
-    def carry_back(self, run: Run | None, state: DualBound | None) -> None:
+    def invert(self, run: Run | None, state: DualBound | None) -> Found:
         """Restate, in place, what was found for the relaxation."""
         if run is not None:
             _reread(self.stated, run)
@@ -56,6 +55,7 @@ class Relaxation:
         if state is not None:
             state.instance = replace(self.stated, floor=state.instance.floor)
             state.proof = self._priced(_portable(state.proof))
+        return run, state
 
     def _all_prices(self, kept: Array) -> Array:
         prices = np.zeros(len(self.stated.budgets))
@@ -91,22 +91,22 @@ class Rescaling:
         nearest = max(sizes) if max(sizes) < 1 else min(sizes)
         return cls(instance, 2.0 ** round(math.log2(nearest)))
 
-    @property
-    def instance(self) -> Instance:
+    def apply(self) -> Instance:
         return replace(self.stated, weights=self.stated.weights / self.unit, constant=0.0)
 
     def effort(self, effort: Effort) -> Effort:
         finer = max(effort.tolerance / max(self.unit, 1), min(_FINEST_TOLERANCE, effort.tolerance))
         return replace(effort, tolerance=finer)
 
-    def carry_back(self, run: Run | None, state: DualBound | None, effort: Effort) -> None:
+    def invert(self, run: Run | None, state: DualBound | None) -> Found:
         """Restate, in place, what was found on the other scale."""
         if run is not None:
             _reread(self.stated, run)
             run.prices = None if run.prices is None else self.unit * run.prices
         if state is not None and not state.proof.in_phase_one:
             state.instance = replace(self.stated, floor=state.instance.floor)
-            state.effort, state.proof = effort, self._scaled(_portable(state.proof))
+            state.proof = self._scaled(_portable(state.proof))
+        return run, state
 
     def _scaled(self, proof: Proof) -> Proof:
         """Every multiplier is a rate of change of the objective, and so scales with it."""

@@ -22,16 +22,9 @@ _SAFETY = 10  # A price is only the first-order worth of an excess.
 
 
 def judge(
-    instance: Instance,
-    channel: Array | None,
-    stationarity_gap: float,
-    state: DualBound,
-    advice: str = "",
+    instance: Instance, channel: Array | None, stationarity_gap: float, state: DualBound
 ) -> Certificate:
-    """`channel` has a row for every symbol of the source. It is None if none is feasible.
-
-    The `advice` is added to the message if the gap is open.
-    """
+    """`channel` has a row for every symbol of the source. It is None if none is feasible."""
     proof, sign = state.proof, instance.statement._sign
     proof = _in_own_units(instance, proof) if proof.in_phase_one else proof
     bound, objective, misses = -math.inf if proof.in_phase_one else proof.bound, -math.inf, ""
@@ -68,7 +61,7 @@ def judge(
     else:
         gap = certificate._gap_in_words()
         words = f"Not proved optimal: another channel may score up to {gap}."
-    reasons = [*_why_open(instance, state, certificate), *filter(None, [advice])]
+    reasons = [*_why_open(instance, state, certificate), *filter(None, [state.advice])]
     return replace(
         certificate, limited=state.limited and state.stalled, message=" ".join([words, *reasons])
     )

@@ -1,0 +1,70 @@
+"""Programs that once ended in a false claim, each with its true answer."""
+
+import math
+
+import numpy as np
+import pytest
+
+import privfair_cvx as pf
+from privfair_cvx.terms import accuracy, distortion, information, ldp, total_variation
+
+BIT = pf.Source([1, 1], axes=["Y"])
+
+
+def verified(result, tmp_path):
+    pf.save(tmp_path / "proof.json", result)
+    return pf.verify(tmp_path / "proof.json")
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e6])
+@pytest.mark.parametrize("wrong", [1e3, 1e6, 1e9, 1e12, math.inf])
+def test_a_huge_distortion_does_not_loosen_its_limit(wrong, unit):
+    """The erasure channel is best, and keeps 0.6 of the bit."""
+    errors = distortion(unit * np.array([[0, wrong, 1], [wrong, 0, 1]]))
+    result = pf.Program(BIT, minimize=information("Y"), subject_to=[errors <= 0.4 * unit]).solve()
+    assert result.status == "optimal"
+    assert result.objective == pytest.approx(0.6 * math.log(2), abs=1e-6)
+    assert result.value(errors) <= 0.4 * unit * (1 + 1e-9)
+
+
+def test_a_forbidden_pair_is_kept_at_zero_when_no_code_is_open_to_all():
+    """Each symbol of a pentagon may go to two codes, which leaves log(5/2)."""
+    table = np.where(np.eye(5) + np.roll(np.eye(5), 1, axis=1), 0, math.inf)
+    source = pf.Source([1] * 5, axes=["Y"])
+    result = pf.Program(source, minimize=information("Y") + distortion(table)).solve()
+    assert result.status == "optimal"
+    assert result.objective == pytest.approx(math.log(2.5), abs=1e-6)
+    assert not result.channel[np.isinf(table)].any()
+
+
+def test_a_channel_that_breaks_a_limit_among_huge_entries_is_not_feasible():
+    errors = distortion([[0, 1e12, 1], [1e12, 0, 1]])
+    program = pf.Program(BIT, minimize=information("Y"), subject_to=[errors <= 0.4])
+    assert not program.certify([[0.59, 0, 0.41], [0, 0.59, 0.41]]).feasible
+
+
+@pytest.mark.parametrize(
+    "blind",
+    [total_variation("Z") <= 0, accuracy("Z") <= 0.5, information("Z") <= 0, ldp("Z") <= 0],
+    ids=str,
+)
+def test_a_rare_code_that_breaks_a_limit_does_not_make_a_program_unbounded(blind):
+    source = pf.Source([[9, 1], [1, 9]], axes=["Z", "Y"])
+    reward = information("Y", divergence="reverse_kl")
+    result = pf.Program(source, maximize=reward, subject_to=[blind]).solve()
+    assert result.status != "unbounded"
+    assert result.objective == pytest.approx(0, abs=1e-6)
+
+
+def test_a_code_that_is_exactly_independent_does_make_it_unbounded():
+    source = pf.Source([[9, 1, 5], [1, 9, 5]], axes=["Z", "Y"])
+    reward = information("Y", divergence="reverse_kl")
+    program = pf.Program(source, maximize=reward, subject_to=[total_variation("Z") <= 0])
+    assert program.solve().status == "unbounded"
+
+
+def test_a_reward_that_only_overflows_is_refused():
+    source = pf.Source([999, 1], axes=["Y"])
+    program = pf.Program(source, maximize=information("Y", divergence="exp(t-1)-t"))
+    with pytest.raises(pf.InputError, match="finite, but too large"):
+        program.solve()
