@@ -93,7 +93,7 @@ def test_a_very_wide_start_is_narrowed():
 
 def test_a_program_too_large_to_prove_still_gets_a_bound_and_the_better_channel():
     problem = pf.Problem(random_source(30, 2, 40), beta=0.05)
-    result = problem.solve(pf.Global(max_cells=200))
+    result = problem.solve(pf.Global(max_cells=20, max_iterations=3))
     assert result.objective > problem.solve("newton").objective + 1e-3
     assert (
         result.objective
