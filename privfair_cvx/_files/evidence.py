@@ -22,7 +22,7 @@ def proof_from(evidence: Evidence, bound: float, in_phase_one: bool, problem: An
     if isinstance(evidence, Boxes) and evidence.table.ndim != 2:
         raise ValueError("the proof's table lacks a column for each cell.")
     proof = Proof(bound, evidence, in_phase_one)
-    n_prices = len(problem.program.subject_to) + len(problem.program._worst)
+    n_prices = len(problem.program.subject_to)
     sizes = (np.count_nonzero(problem.source.p_y),), (n_prices,)
     if proof.duals and (proof.duals.multipliers.shape, proof.duals.prices.shape) != sizes:
         raise ValueError("the proof lacks a multiplier for a symbol, or a price for a constraint.")

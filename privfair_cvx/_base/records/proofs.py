@@ -21,14 +21,13 @@ class Duals(Record, frozen=True):
     Attributes:
         multipliers: λ[y], for the row sums.
         prices: For each constraint, the charge on each unit of its sum of ψ. It is zero for a cone.
-            After those comes the share of each case of a worst-case objective.
         shares: For each term with several parts, how its price is divided among them.
         floor: Where the bound is for a fixed number of codes, the multipliers [y, u] of the floor.
         own: For a user's convex term that is not affine: scores [y, u] and a constant, from the
             conic solver's dual, whose sum lies under the term times its price.
         atoms: For each such term of listed atoms, the multipliers of their arguments, from which
             the verifier finds its part of `own` again.
-        code_price: The charge on Σ_u max_y W[y, u], which is at most the number of codes.
+        cases: For a worst-case objective, the share of each case. The worst is at most their mean.
     """
 
     multipliers: np.ndarray
@@ -37,7 +36,7 @@ class Duals(Record, frozen=True):
     floor: np.ndarray | None = None
     own: tuple[np.ndarray, Real] | None = None
     atoms: list[tuple[Index, np.ndarray]] = msgspec.field(default_factory=list)
-    code_price: Amount = 0.0
+    cases: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if np.ndim(self.prices) != 1 or np.less(self.prices, 0).any():
@@ -51,8 +50,7 @@ class Charge(Record, frozen=True):
         role: `"reward"` for the slopes a[k] of a rewarded information, `"cost"` for a cost's
             multipliers, `"cone"` for those of a constraint on each code, or `"absorbed"` for the
             one row ν of an information on the data, whose multipliers are what is left over.
-            `"peak"` and `"absorbed_peak"` are a cost's two roles for a column's largest entry.
-        term: The term. For a cone it is that of the constraint, and a peak has none.
+        term: The term. For a cone it is that of the constraint.
         constraint: For a cone, the constraint.
         band: For an information of zero, the ratios that it allows.
         tangent_points: For a user's own f as a cost, the two values of t behind each line.
@@ -60,7 +58,7 @@ class Charge(Record, frozen=True):
     """
 
     role: str
-    term: Index | None
+    term: Index
     constraint: Index | None = None
     band: tuple[Amount, Amount] | None = None
     tangent_points: np.ndarray | None = None
@@ -81,10 +79,12 @@ class DataProcessing(Argument, frozen=True, tag="data_processing"):
     Attributes:
         prices: As in `Duals`. The constraints first join the objective at these prices.
         moved: As in `Boxes`.
+        cases: As in `Duals`.
     """
 
     prices: np.ndarray | None = None
     moved: list[tuple[Index, Index]] = msgspec.field(default_factory=list)
+    cases: np.ndarray | None = None
 
 
 class Constant(Argument, frozen=True, tag="constant"):
@@ -116,6 +116,15 @@ class Boxes(Argument, frozen=True, tag="boxes"):
     @property
     def n_cells(self) -> int:
         return int(self.table.shape[1])
+
+
+class Sets(Boxes, frozen=True, tag="sets"):
+    """A cover of the columns 0 ≤ w ≤ 1, of which a channel has no more than its codes or symbols.
+
+    A cell bounds what a whole column earns, and not each unit of its probability. No cost is
+    absorbed. Where H(U) is charged, the column's probability is one more outcome, after the
+    rewards'. It begins in [0, 1], and the slope above it is the last row of `table`.
+    """
 
 
 class Rays(Argument, frozen=True, tag="rays"):
@@ -199,7 +208,7 @@ class Bisection(Argument, frozen=True, tag="bisection"):
     """
 
     limit: Finite
-    proof: Boxes | Rays | FixedCodes
+    proof: Boxes | Sets | Rays | FixedCodes
 
     @property
     def n_cells(self) -> int:
@@ -225,7 +234,15 @@ class Simplices(Argument, frozen=True, tag="simplices"):
 
 
 Evidence = (
-    DataProcessing | Constant | Boxes | Rays | FixedCodes | Bisection | Assignments | Simplices
+    DataProcessing
+    | Constant
+    | Boxes
+    | Sets
+    | Rays
+    | FixedCodes
+    | Bisection
+    | Assignments
+    | Simplices
 )
 
 
