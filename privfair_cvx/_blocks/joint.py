@@ -8,8 +8,9 @@ sum of the terms in which each reward with a positive weight c is replaced so. T
                 each column of W lies in each cone,  W ≥ floor,  and each row of W sums to 1.
 
 Its feasible channels are feasible in the program, and score at least as much there. In phase I the
-objective is the least slack instead. The duals of the row sums are λ, and those of the budgets are
-their prices. This is the restricted master problem, and a step of the convex-concave procedure.
+objective is the least slack instead, and a worst-case objective adds the least g of its cases. The
+duals of the row sums are λ, those of the budgets are their prices, and those of the cases are their
+shares. This is the restricted master problem, and a step of the convex-concave procedure.
 """
 
 from __future__ import annotations
@@ -28,7 +29,7 @@ from privfair_cvx._base.records.proofs import Duals, Joint
 from privfair_cvx._blocks.solvers import call, solve_certified
 from privfair_cvx._model.language.costs import Costs, budget_level, fixed_part, signed_weights
 from privfair_cvx._model.language.feasible import least_mixture, restore_feasibility
-from privfair_cvx._model.language.instance import ELASTIC_TOLERANCE, FEW_PARTS, Instance
+from privfair_cvx._model.language.instance import ELASTIC_TOLERANCE, FEW_PARTS, Instance, weigh
 from privfair_cvx._model.language.results import BlockCertificate
 from privfair_cvx._model.terms.forms import Conic
 from privfair_cvx._model.terms.roles import Coupled, Measure
@@ -60,6 +61,13 @@ def conic_of(measure: Any, channel: Any, *, absorbing: bool, parts: Array | None
     return (
         measure.conic(cp, channel) if parts is None else measure.conic_of_parts(cp, channel, parts)
     )
+
+
+def _shares(duals: Any) -> Array:
+    """The duals of a maximum's or a minimum's arguments, without their noise and summing to 1."""
+    shares = np.maximum(np.ravel(duals), 1e-300)
+    shares[shares < min(10 * _NOISE, shares.max())] = 0.0
+    return shares / shares.sum()
 
 
 class JointBlock:
@@ -102,7 +110,10 @@ class JointBlock:
         slack = cp.Variable(name="least_slack")
         self._budgets = [self._pose_budget(k, slack) for k in range(len(instance.budgets))]
         objective = slack if instance.phase_one else instance.constant + self._sum(instance.weights)
-        self.problem = cp.Problem(cp.Maximize(objective), self._constraints)
+        worst = cp.Variable(name="worst_case")
+        self._cases = [worst <= case.constant + self._sum(case.weights) for case in instance.cases]
+        objective = objective + worst if self._cases else objective
+        self.problem = cp.Problem(cp.Maximize(objective), self._constraints + self._cases)
 
     def _pose_reward(self, j: int, position: int) -> Any:
         rows = self.instance.measures[j].decoder_rows()
@@ -209,17 +220,17 @@ class JointBlock:
         prices = np.array([0.0 if b.cone else float(posed.dual_value) for b, posed in pairs])
         prices[prices < _NOISE] = 0.0
         prices /= [budget.scale for budget in instance.budgets]
-        shares = []
+        cases = _shares([case.dual_value for case in self._cases]) if self._cases else None
+        charged, shares = signed_weights(instance, prices, cases)[1], []
         for j, constraint in self._largest.items():
             measure = instance.measures[j]
             parts = np.zeros(measure.n_parts)
-            parts[self._parts.get(measure, slice(None))] = np.maximum(constraint.dual_value, 1e-300)
-            parts[parts < min(10 * _NOISE, parts.max())] = 0.0
-            shares.append((j, parts / parts.sum()))
+            parts[self._parts.get(measure, slice(None))] = _shares(constraint.dual_value)
+            shares.append((j, parts))
         floor = np.maximum(self.floor.dual_value, 0.0) if instance.floor else None
         multipliers = self.rows.dual_value / instance.p
         planes = {
-            j: measure.plane(self._conics[measure], signed_weights(instance, prices)[1][j])
+            j: measure.plane(self._conics[measure], charged[j])
             for j in instance.costs
             if isinstance(measure := instance.measures[j], Coupled)
         }
@@ -227,7 +238,7 @@ class JointBlock:
         if planes:  # One plane lies under each convex term of the whole channel.
             own = sum(p.scores for p in planes.values()), sum(p.constant for p in planes.values())
         atoms = [(j, p.multipliers) for j, p in planes.items() if p.multipliers is not None]
-        return Duals(multipliers, prices, shares, floor, own, atoms)
+        return Duals(multipliers, prices, shares, floor, own, atoms, cases)
 
     def _prices(self, duals: Duals) -> Array:
         """The gain for each unit by which a budget, as it is stated, is relaxed."""
@@ -259,7 +270,7 @@ class JointBlock:
         plus the most that any one code can earn."""
         instance, n_codes = self.instance, self.channel.shape[1]
         assert self._held is not None
-        rewarded, charged = signed_weights(instance, duals.prices)
+        rewarded, charged = signed_weights(instance, duals.prices, duals.cases)
         costs = Costs(instance, duals, charged, _ACCURACY)
         table = self._multipliers(costs)
         rewards = instance.reward_scores(self._held, rewarded)
@@ -327,10 +338,13 @@ class JointBlock:
         exact = instance.read(channel).values
         values = exact.copy()
         for j, decoders in zip(instance.rewards, self._held, strict=True):
-            if instance.phase_one or instance.weights[j] > 0:
-                values[j] = np.vdot(decoders, instance.measures[j].decoder_rows() @ channel)
-        return (
-            instance.objective(values)
-            if instance.phase_one or not instance.broken(exact)
-            else -np.inf
-        )
+            values[j] = np.vdot(decoders, instance.measures[j].decoder_rows() @ channel)
+        if instance.phase_one:
+            return instance.objective(values)
+
+        def held(weights: Array, constant: float) -> float:
+            return constant + weigh(weights, np.where(weights > 0, values, exact))
+
+        worst = min((held(*case) for case in instance.cases), default=0.0)
+        total = held(instance.weights, instance.constant) + worst
+        return -np.inf if instance.broken(exact) or math.isnan(total) else total

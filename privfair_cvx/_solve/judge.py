@@ -74,7 +74,7 @@ def _misses(instance: Instance, proof: Proof, lead: float, values: Array) -> str
     """
     budgets = instance.budgets
     missed = [budget for budget in budgets if not budget.excess(values) <= budget.tolerance]
-    if not missed and lead > _TIE * min(np.abs(instance.weights).sum(), 1.0):
+    if not missed and lead > _TIE * min(np.abs(instance.mean_weights).sum(), 1.0):
         missed = [budget for budget in budgets if budget.excess(values) > -budget.rounding]
         if lead > _TIE + _overdraft(instance, proof, values):
             raise SolverError(

@@ -26,10 +26,18 @@ ROUNDING = 1e-12
 _FORBIDDEN = 100  # A forbidden pair scores this many times the other scores' reach below them.
 
 
-def signed_weights(instance: Instance, prices: Array) -> tuple[Array, Array]:
-    """What each term earns and what it is charged in the Lagrangian, before they are netted."""
-    priced = zip(prices, instance.budgets, strict=True)
-    uses = np.array([instance.weights, *(-price * budget.coefficients for price, budget in priced)])
+def signed_weights(
+    instance: Instance, prices: Array, cases: Array | None = None
+) -> tuple[Array, Array]:
+    """What each term earns and what it is charged in the Lagrangian, before they are netted.
+
+    `cases` are the shares of a worst-case objective. Without them each case counts in full, which
+    serves as a guide but not in a bound.
+    """
+    shares = np.ones(len(instance.cases)) if cases is None else cases
+    shared = [share * case.weights for share, case in zip(shares, instance.cases, strict=True)]
+    priced = [-price * b.coefficients for price, b in zip(prices, instance.budgets, strict=True)]
+    uses = np.array([instance.weights, *shared, *priced])
     return np.maximum(uses, 0).sum(axis=0), np.maximum(-uses, 0).sum(axis=0)
 
 
@@ -45,10 +53,12 @@ def fixed_part(instance: Instance, duals: Duals) -> tuple[Array, float]:
 
     There is one column, unless a term or the floor's multipliers tell the codes apart.
     """
-    rewarded, charged = signed_weights(instance, duals.prices)
+    rewarded, charged = signed_weights(instance, duals.prices, duals.cases)
     scores = -duals.multipliers[:, None]
     constants = [instance.constant, float(duals.multipliers @ instance.p)]
     constants += [price * budget_level(instance, k)[0] for k, price in enumerate(duals.prices)]
+    if instance.cases:
+        constants.append(np.dot(duals.cases, [case.constant for case in instance.cases]))
     for weight, measure in zip(rewarded - charged, instance.measures, strict=True):
         if isinstance(measure, Linear):
             scores = scores + weight * measure.scores

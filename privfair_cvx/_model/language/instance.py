@@ -16,7 +16,7 @@ from privfair_cvx._base.checks import Array
 from privfair_cvx._base.errors import InputError
 from privfair_cvx._model.language.statement import Statement
 from privfair_cvx._model.sources.outcomes import orthonormal
-from privfair_cvx._model.terms.algebra import Constraint, label
+from privfair_cvx._model.terms.algebra import Constraint, Sum, label
 from privfair_cvx._model.terms.forms import Conic
 from privfair_cvx._model.terms.roles import Cap, Cone, LevelledCost, Linear, Measure
 
@@ -45,6 +45,13 @@ class Reading(NamedTuple):
 
     objective: float
     values: Array
+
+
+class Case(NamedTuple):
+    """One of the sums whose least is a worst-case objective."""
+
+    weights: Array
+    constant: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +100,7 @@ class Instance:
         support: Which of the source's symbols are possible.
         p: Their probabilities.
         measures, weights: Each distinct term, and its weight in the objective.
+        cases: The objective also holds the least of these sums, if there are any.
         phase_one: Whether the aim is only to find a feasible channel. The objective is then the
             least slack of the elastic budgets, each as a share of its scale.
         names: Where a term names the codes and they are split for the bound's sake, the name of
@@ -107,6 +115,7 @@ class Instance:
     constant: float
     budgets: tuple[Budget, ...]
     floor: float
+    cases: tuple[Case, ...] = ()
     phase_one: bool = False
     names: Array | None = None
 
@@ -119,10 +128,11 @@ class Instance:
             support=p_y > 0,
             p=p_y[p_y > 0],
             measures=tuple(_limited(statement, j) for j in range(len(statement._terms))),
-            weights=np.array([dict(gain.parts).get(term, 0.0) for term in statement._terms]),
+            weights=_weights(statement, gain),
             constant=gain.constant,
             budgets=tuple(_budget(statement, name, constraint) for name, constraint in named),
             floor=statement.floor,
+            cases=tuple(Case(_weights(statement, c), c.constant) for c in statement._worst),
         )
         for j in instance.rewards:
             if instance.has_limited_domain(j) and instance.extremes[1, j] == np.inf:
@@ -134,7 +144,19 @@ class Instance:
 
     def in_phase_one(self) -> Instance:
         """The search for a feasible channel."""
-        return replace(self, weights=0 * self.weights, constant=0.0, phase_one=True)
+        return replace(self, weights=0 * self.weights, constant=0.0, cases=(), phase_one=True)
+
+    def in_case(self, k: int) -> Instance:
+        """The instance in which case k is taken to be the worst. It scores no less."""
+        weights, constant = self.cases[k]
+        return replace(
+            self, weights=self.weights + weights, constant=self.constant + constant, cases=()
+        )
+
+    @cached_property
+    def mean_weights(self) -> Array:
+        """The objective's weights with all its cases counted alike, as a guide to sizes."""
+        return self.weights + sum(case.weights / len(self.cases) for case in self.cases)
 
     @cached_property
     def avoided(self) -> Array | None:
@@ -165,7 +187,7 @@ class Instance:
     def _uses(self) -> Array:
         """[use, term]: positive where more of a term is better."""
         soft = [-budget.coefficients for budget in self.budgets if budget.cone is None]
-        return np.array([self.weights, *soft])
+        return np.array([self.weights, *(case.weights for case in self.cases), *soft])
 
     @cached_property
     def rewards(self) -> list[int]:
@@ -246,7 +268,8 @@ class Instance:
     def objective(self, values: Array) -> float:
         if self.phase_one:
             return -self.miss(values)
-        total = self.constant + weigh(self.weights, values)
+        worst = [case.constant + weigh(case.weights, values) for case in self.cases] or [0.0]
+        total = self.constant + weigh(self.weights, values) + float(np.min(worst))
         return -np.inf if math.isnan(total) else total
 
     def miss(self, values: Array) -> float:
@@ -285,14 +308,20 @@ class Instance:
     @property
     def objective_sizes(self) -> list[float]:
         """The magnitude of each of the objective's weighted terms."""
-        pairs = zip(self.weights.tolist(), self.measures, strict=True)
-        return [abs(weight) * _sizes(measure)[0] for weight, measure in pairs if weight]
+        return [size for size in self.term_sizes.tolist() if size]
+
+    @property
+    def term_sizes(self) -> Array:
+        """The magnitude of each term in the objective, at its largest weight there."""
+        weights = np.abs([self.weights, *(case.weights for case in self.cases)]).max(axis=0)
+        pairs = zip(weights.tolist(), self.measures, strict=True)
+        return np.array([weight and weight * _sizes(measure)[0] for weight, measure in pairs])
 
     @property
     def headroom(self) -> float:
         """How much the rewards can add to the objective, as a scale for tolerances."""
         ranges = np.diff(self.extremes, axis=0)[0][self.rewards]
-        return weigh(np.maximum(self.weights[self.rewards], 0), np.minimum(ranges, _MOST_HEADROOM))
+        return weigh(self.mean_weights[self.rewards].clip(0), np.minimum(ranges, _MOST_HEADROOM))
 
     def decoders(self, channel: Array) -> list[Array]:
         """Each reward's tangents at the channel's codes. That is Lemma 1 of the slides."""
@@ -381,8 +410,12 @@ def _budget(statement: Statement, name: str, constraint: Constraint) -> Budget:
 def _inequality(statement: Statement, constraint: Constraint) -> tuple[Array, float]:
     """The constraint as coefficients · terms ≤ limit."""
     sign, total = (1 if constraint.sense == "<=" else -1), constraint.term._sum()
-    coefficients = sign * np.array([dict(total.parts).get(term, 0.0) for term in statement._terms])
-    return coefficients, sign * (constraint.limit - total.constant)
+    return sign * _weights(statement, total), sign * (constraint.limit - total.constant)
+
+
+def _weights(statement: Statement, total: Sum) -> Array:
+    """The weight that a sum gives each of the program's terms."""
+    return np.array([dict(total.parts).get(term, 0.0) for term in statement._terms])
 
 
 def _avoided_pairs(statement: Statement) -> Array | None:

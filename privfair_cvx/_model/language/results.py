@@ -13,7 +13,7 @@ from privfair_cvx._base.records.proofs import BlockEvidence
 from privfair_cvx._base.rounding import Side, outwards
 from privfair_cvx._base.units import unit_scale
 from privfair_cvx._model.language.proofs import Proof
-from privfair_cvx._model.language.statement import Stated, measure_of
+from privfair_cvx._model.language.statement import Stated, Statement, measure_of
 from privfair_cvx._model.language.text import read_constraint, read_objective
 from privfair_cvx._model.sources.chances import beliefs, codes_in_use
 from privfair_cvx._model.sources.source import with_symbols
@@ -32,7 +32,12 @@ def _amount(value: float, in_nats: bool, unit: str) -> str:
 
 
 def objective_in_nats(problem: Stated) -> bool:
-    return _in_nats(problem.program._gain)
+    return _in_nats(_aim(problem.program))
+
+
+def _aim(program: Statement) -> Sum:
+    """The objective as it was stated, with any minimum or maximum in it."""
+    return (program.maximize if program.minimize is None else program.minimize)._sum()
 
 
 def _in_nats(total: Sum) -> bool:
@@ -249,7 +254,7 @@ class Certificate(Displayed):
     def optimal(self) -> bool:
         """Whether the global gap is closed. It is not if the channel beats its own bound, which
         it can only do by missing a constraint."""
-        weights = sum(abs(weight) for _, weight in self.problem.program._gain.parts)
+        weights = sum(abs(weight) for _, weight in _aim(self.problem.program).parts)
         return -_TIE * min(weights, 1.0) <= self.global_gap <= self.tolerance
 
     @property
@@ -259,7 +264,7 @@ class Certificate(Displayed):
 
     def _gap_in_words(self, unit: str = "nats") -> str:
         """The end of a sentence such as "No channel scores more than ..."."""
-        in_bits = _scale_of(self.problem.program._gain, unit) != 1
+        in_bits = _scale_of(_aim(self.problem.program), unit) != 1
         gap = outwards(max(self.global_gap, 0.0), "upper", ".2g", in_bits=in_bits)
         side = "above" if self.problem.program._sign > 0 else "below"
         return f"{gap}{f' {unit}' * in_bits} {side} this one"
@@ -429,7 +434,7 @@ class Result(Displayed):
                 shown = name if name.startswith(label(term)) else f"{name}, {label(term)}"
                 rows.append((shown, _amount(self.values[name], term._in_nats, unit)))
         for constraint, price in zip(program.subject_to, self.prices.values(), strict=False):
-            price *= _scale_of(program._gain, unit) / _scale_of(constraint.term._sum(), unit)
+            price *= _scale_of(_aim(program), unit) / _scale_of(constraint.term._sum(), unit)
             rows.append((f"price of {_label_in(constraint, unit)}", f"{price:.5g}"))
         if self.certificate is not None:
             rows += self.certificate._rows(unit)[1:3]

@@ -105,6 +105,12 @@ def proof_by_extremes(instance: Instance) -> Proof:
     """Each term at its best extreme. By data processing, no channel does better."""
     if instance.phase_one:
         return Proof(np.inf, DataProcessing(), in_phase_one=True)
+    if instance.cases:  # Each case alone gives a bound, and the lowest is kept.
+        proofs = [proof_by_extremes(instance.in_case(k)) for k in range(len(instance.cases))]
+        k = int(np.argmin([proof.bound for proof in proofs]))
+        if isinstance(evidence := proofs[k].evidence, DataProcessing):
+            return Proof(proofs[k].bound, replace(evidence, cases=np.eye(len(proofs))[k]))
+        return proofs[k]
     least, most = instance.extremes
     constant = instance.forces_constant and not instance.n_named_codes
     values = least if constant else np.where(instance.weights > 0, most, least)

@@ -75,7 +75,7 @@ class Lagrangian:
         self, instance: Instance, duals: Duals, accuracy: float, *, move: bool = True
     ) -> None:
         self.instance, self.p = instance, instance.p
-        weights = np.subtract(*signed_weights(instance, duals.prices))
+        weights = np.subtract(*signed_weights(instance, duals.prices, duals.cases))
         self.moved = _move_to_the_data(instance, weights) if move else []
         self.costs = Costs(instance, duals, -weights, accuracy)
         self.margin = padding(self.p, accuracy)[:, None] / 2

@@ -14,7 +14,7 @@ from msgspec import structs
 
 from privfair_cvx._base.checks import Array
 from privfair_cvx._base.records.proofs import Boxes
-from privfair_cvx._model.language.instance import Instance, Reading
+from privfair_cvx._model.language.instance import Case, Instance, Reading
 from privfair_cvx._model.language.proofs import Proof
 from privfair_cvx._solve.column_generation.dual_bound import DualBound, Found
 from privfair_cvx._solve.column_generation.effort import Effort
@@ -92,7 +92,9 @@ class Rescaling:
         return cls(instance, 2.0 ** round(math.log2(nearest)))
 
     def apply(self) -> Instance:
-        return replace(self.stated, weights=self.stated.weights / self.unit, constant=0.0)
+        stated, unit = self.stated, self.unit
+        cases = tuple(Case(case.weights / unit, case.constant / unit) for case in stated.cases)
+        return replace(stated, weights=stated.weights / unit, constant=0.0, cases=cases)
 
     def effort(self, effort: Effort) -> Effort:
         finer = max(effort.tolerance / max(self.unit, 1), min(_FINEST_TOLERANCE, effort.tolerance))

@@ -26,7 +26,7 @@ def proof_of(tree: Tree) -> Proof | None:
     if instance.phase_one:
         prices = np.max([leaf.answer.duals.prices for leaf in leaves if leaf.answer], axis=0)
         bound /= prices @ [budget.elastic for budget in instance.budgets]
-    is_coupled = any(isinstance(measure, Coupled) for measure in instance.measures)
+    is_coupled = bool(instance.cases) or any(isinstance(m, Coupled) for m in instance.measures)
     layouts = _Layouts()
     trees = [
         CodeTree(n, rounds, node, code, outcome, ratio, _grouped(found, layouts, is_coupled))

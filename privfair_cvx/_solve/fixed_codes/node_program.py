@@ -81,10 +81,9 @@ class Answer:
 
 def unit_of(instance: Instance) -> float:
     """The size of the objective's rewards or, if it has none, of its smallest term."""
-    weighted = np.flatnonzero(instance.weights).tolist()
-    sizes = dict(zip(weighted, instance.objective_sizes, strict=True))
-    rewarded = sum(sizes[j] for j in instance.rewards if instance.weights[j] > 0)
-    return rewarded or min(sizes.values(), default=1.0)
+    sizes = instance.term_sizes
+    rewarded = sum(float(sizes[j]) for j in instance.rewards if instance.mean_weights[j] > 0)
+    return rewarded or min(instance.objective_sizes, default=1.0)
 
 
 class NodeProgram(JointBlock):
@@ -170,7 +169,7 @@ class NodeProgram(JointBlock):
         duals = structs.replace(
             duals, multipliers=duals.multipliers + padding(instance.p, self._accuracy)
         )
-        rewarded, charged = signed_weights(instance, duals.prices)
+        rewarded, charged = signed_weights(instance, duals.prices, duals.cases)
         scores, constant = fixed_part(instance, duals)
         for j, actions in regions.actions(region).items():
             decoders = self._decoders[j][:, actions]

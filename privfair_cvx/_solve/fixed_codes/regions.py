@@ -72,7 +72,9 @@ class Regions:
         self.n_choices = math.prod(self._n_actions)
         weights = np.isin(np.arange(len(measures)), boxed).astype(float)
         nothing = Duals(np.zeros(len(instance.p)), np.zeros(len(instance.budgets)))
-        self.unit = Lagrangian(replace(instance, weights=weights), nothing, 1.0, move=False)
+        self.unit = Lagrangian(
+            replace(instance, weights=weights, cases=()), nothing, 1.0, move=False
+        )
         self.boxed = {j: rows for j, (_, _, rows) in zip(boxed, self.unit.rewards, strict=True)}
 
     @property

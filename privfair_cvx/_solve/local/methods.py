@@ -113,6 +113,8 @@ def _lack(name: str, instance: Instance) -> str | None:
     method = method_named(name)
     if instance.minimised_cap is not None:
         return f"method={name!r} cannot minimise {instance.describe(instance.minimised_cap)}."
+    if instance.cases and name != "joint":
+        return f"method={name!r} cannot take a worst case as its objective."
     for budget in instance.budgets:
         if not method.honours(instance, budget):
             return f"method={name!r} cannot honour {budget.name}."
