@@ -13,7 +13,8 @@ from privfair_cvx._base.records.values import strict_json
 from privfair_cvx._files.expressions import expression_from, expression_record
 from privfair_cvx._model.divergences.built_in import as_divergence
 from privfair_cvx._model.divergences.fdivergence import CUSTOM, FDivergence, absent, from_tree
-from privfair_cvx._model.divergences.formulas import as_tree
+from privfair_cvx._model.expressions.own_functions import Function
+from privfair_cvx._model.expressions.trees import as_tree
 from privfair_cvx._model.sources.outcomes import Outcomes
 from privfair_cvx._model.sources.source import Source, name_axes
 from privfair_cvx._model.terms.algebra import COST, Constraint, Sum, Term, label
@@ -109,8 +110,8 @@ def _divergence_record(f: FDivergence) -> saved.Divergence:
 
 def _function_record(function: Any, measure: Measure) -> saved.Function:
     name = str(function)
-    if isinstance(own := getattr(function, "function", None), _Affine):
-        return own.record
+    if isinstance(function, _Affine):
+        return function.record
     if measure.expression is not None:
         return saved.Function(name, expression=expression_record(measure.expression))
     if not isinstance(measure, Linear):
@@ -213,11 +214,14 @@ def _divergence_from(record: saved.Divergence, own_f: FDivergence | None) -> str
     return from_tree(as_tree(record.formula))
 
 
-class _Affine:
+class _Affine(Function):
     """A user's affine function of the channel, from its saved coefficients."""
 
     def __init__(self, record: saved.Function) -> None:
-        self.record, self.__name__ = record, record.name
+        self.record = record
+
+    def __str__(self) -> str:
+        return self.record.name
 
     def __call__(self, channel: Any) -> Any:
         import cvxpy as cp

@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 from known import binary_symmetric, random_source
 
 import privfair_cvx as pf
-from privfair_cvx._model.divergences import jets
-from privfair_cvx._model.divergences.formulas import as_tree, read_formula
+from privfair_cvx._model.divergences.formulas import read_formula
+from privfair_cvx._model.expressions import jets
+from privfair_cvx._model.expressions.trees import as_tree
 from privfair_cvx._verify.formulas import Expansion
 from privfair_cvx._verify.intervals import Interval
 

@@ -12,8 +12,9 @@ import numpy as np
 from privfair_cvx._base.checks import Array
 from privfair_cvx._base.errors import InputError, unknown
 from privfair_cvx._model.divergences.fdivergence import TINY, FDivergence, Forms, from_tree
-from privfair_cvx._model.divergences.formulas import Tree, read_formula
+from privfair_cvx._model.divergences.formulas import read_formula
 from privfair_cvx._model.divergences.tangents import Tangents
+from privfair_cvx._model.expressions.trees import Tree
 
 
 def _log(t: Array) -> Array:
@@ -198,7 +199,7 @@ def divergence(name: str | Callable[[Any], Any], parameter: float | None = None)
             raise InputError(f"The divergence {family!r} takes no parameter.")
         return _BuiltIn(FIXED[family])
     if family not in FAMILIES:
-        if parameter is None and not family.isidentifier() and not colon:
+        if parameter is None and not family.isidentifier() and (not colon or "#" in family):
             return from_tree(read_formula(str(name), _named_formula))
         raise unknown("divergence", name, [*FIXED, *FAMILIES])
     if colon:

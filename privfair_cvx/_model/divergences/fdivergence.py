@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
@@ -13,23 +12,23 @@ from numpy.typing import ArrayLike
 
 from privfair_cvx._base.checks import Array, as_number
 from privfair_cvx._base.errors import InputError
-from privfair_cvx._model.divergences.formulas import (
+from privfair_cvx._base.records.statements import CUSTOM
+from privfair_cvx._model.divergences.formulas import read_formula
+from privfair_cvx._model.divergences.survey import survey
+from privfair_cvx._model.divergences.tangents import Tangents, exact_lines
+from privfair_cvx._model.divergences.tracing import tree_of
+from privfair_cvx._model.expressions.jets import jet, limit_at_zero, overflows, value
+from privfair_cvx._model.expressions.own_functions import Snapshot
+from privfair_cvx._model.expressions.trees import (
     Tree,
     add,
     formula_text,
     is_listed,
     multiply,
-    read_formula,
     require_small,
     scale,
-    with_cvxpys_powers,
 )
-from privfair_cvx._model.divergences.jets import jet, limit_at_zero, overflows, value
-from privfair_cvx._model.divergences.survey import survey
-from privfair_cvx._model.divergences.tangents import Tangents, exact_lines
-from privfair_cvx._model.divergences.tracing import tree_of
 
-CUSTOM = "custom"
 TINY = 1e-300  # The logarithm of this is finite, so that 0·log 0 comes out as 0.
 _AS_ZERO = 1e-30  # If a formula's parts overflow at a ratio under this, f is taken at its limit.
 
@@ -218,20 +217,7 @@ def from_tree(tree: Tree) -> FDivergence:
     """The divergence of a formula's tree, once that is checked."""
     if not isinstance(require_small(tree), tuple):
         raise InputError(f"f(t) = {formula_text(tree)} measures nothing: f must bend somewhere.")
-    try:
-        return _wrap(_forms_of(tree))
-    except InputError as refusal:
-        # Text and files of release 0.2 mean CVXPY's power, whose domain ends where its base is 0.
-        try:
-            forms = _forms_of(with_cvxpys_powers(tree))
-        except InputError:
-            raise refusal from None
-        warnings.warn(
-            f"{refusal} It is read as {formula_text(forms.tree)}, which is infinite where the "
-            "base of power() is negative. Write that, if it is what you mean.",
-            stacklevel=3,
-        )
-        return _wrap(forms)
+    return _wrap(_forms_of(tree))
 
 
 def _forms_of(tree: Tree) -> Forms:
@@ -319,7 +305,7 @@ def _broadcast(function: Function, t: Array) -> Array:
 def _checked_derivative(name: str, claimed: Any, primitive: Any) -> Function | None:
     if claimed is None:
         return None
-    derivative = partial(_broadcast, claimed)
+    derivative = partial(_broadcast, Snapshot(claimed))
     t, step = np.geomspace(0.05, 20, 24), 1e-6
     try:
         given = derivative(t)

@@ -19,9 +19,9 @@ import numpy as np
 from scipy.optimize import nnls
 
 from privfair_cvx._base.checks import Array
-from privfair_cvx._model.divergences.expressions import follows_dcp, to_cvxpy
-from privfair_cvx._model.divergences.formulas import Tree, add, scale, subtrees, summands
-from privfair_cvx._model.divergences.jets import value, value_at
+from privfair_cvx._model.divergences.with_cvxpy import follows_dcp, to_cvxpy
+from privfair_cvx._model.expressions.jets import value, value_at
+from privfair_cvx._model.expressions.trees import Tree, add, scale, subtrees, summands
 
 _EXACT = 1e-12  # An error under this, relative to the size of f, is rounding.
 _ACCURACY = 2e-8  # A little above the conic solvers' own tolerance.

@@ -17,10 +17,10 @@ from scipy import sparse
 
 from privfair_cvx._base.checks import Array
 from privfair_cvx._base.threads import ignoring
-from privfair_cvx._model.divergences.expressions import follows_dcp
 from privfair_cvx._model.divergences.fdivergence import Forms
-from privfair_cvx._model.divergences.formulas import Tree, add, is_atom, scale, summands
 from privfair_cvx._model.divergences.mixtures import Form, Known, as_mixture
+from privfair_cvx._model.divergences.with_cvxpy import follows_dcp
+from privfair_cvx._model.expressions.trees import Tree, add, is_atom, scale, summands
 
 
 def perspective(f: Forms, largest: float, p: Any, q: Any) -> tuple[Any, list[Any]]:

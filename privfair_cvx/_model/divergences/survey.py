@@ -14,8 +14,8 @@ import numpy as np
 
 from privfair_cvx._base.checks import Array
 from privfair_cvx._base.errors import InputError
-from privfair_cvx._model.divergences.formulas import Tree, formula_text, is_listed
-from privfair_cvx._model.divergences.jets import is_even, jet, value, value_at
+from privfair_cvx._model.expressions.jets import is_even, jet, value, value_at
+from privfair_cvx._model.expressions.trees import Tree, formula_text, is_listed
 
 _OCTAVES, _PER_OCTAVE = 40, 16  # The first grid spans the ratios from about 1e-12 to 1e12.
 _ZOOM, _ROUNDS = 64, 9  # Each round cuts an interval into this many, which ends at rounding error.

@@ -8,86 +8,63 @@ from __future__ import annotations
 
 import itertools
 import math
-import numbers
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import Polynomial
 
 from privfair_cvx._base.checks import Array
 from privfair_cvx._base.errors import InputError
-from privfair_cvx._model.divergences import formulas
-from privfair_cvx._model.divergences.formulas import Tree, add, atom, call, scale, subtract
-from privfair_cvx._model.divergences.jets import Unlisted, value, value_at
+from privfair_cvx._model.expressions import trees
+from privfair_cvx._model.expressions.functions import FUNCTIONS
+from privfair_cvx._model.expressions.jets import Unlisted, value_at
+from privfair_cvx._model.expressions.own_functions import Snapshot
+from privfair_cvx._model.expressions.trees import Symbolic, Tree, apply, tree_in
 
 _MAX_BRANCHES = 16
-_GRID = np.geomspace(1e-12, 1e12, 1_000)  # Where a condition is searched for a change of answer.
+_MAX_DEGREE = 8  # Of a polynomial in a condition. The roots of a higher one lose too many digits.
 _JOIN = 1e-12  # Two branches must agree this closely where they meet, relative to 1 + |f|.
 
-_OPERATORS: dict[str, Callable[..., Tree]] = {
-    "add": add,
-    "sub": subtract,
-    "mul": formulas.multiply,
-    "truediv": formulas.divide,
-    "pow": formulas.power,
+# NumPy's and SciPy's universal functions, by name. SciPy's `huber` is not CVXPY's.
+_UNIVERSAL: dict[str, Callable[..., Any]] = {
+    **{name: function for name, function in FUNCTIONS.items() if name != "huber"},
+    "add": partial(apply, trees.add),
+    "subtract": partial(apply, trees.subtract),
+    "multiply": partial(apply, trees.multiply),
+    "divide": partial(apply, trees.divide),
+    "reciprocal": partial(apply, trees.divide, 1.0),
+    "negative": operator.neg,
+    "positive": operator.pos,
+    "absolute": abs,
+    "fabs": abs,
+    "float_power": FUNCTIONS["power"],
+    "exp2": partial(FUNCTIONS["power"], 2.0),
 }
-# NumPy's and SciPy's universal functions, by name.
-_UNIVERSAL: dict[str, Callable[..., Tree]] = {
-    **dict(
-        zip(["add", "subtract", "multiply", "divide", "power"], _OPERATORS.values(), strict=True)
-    ),
-    **{name: partial(call, name) for name in formulas.SHORTHANDS},
-    **{name: partial(atom, name) for name in ("exp", "entr", "rel_entr", "maximum", "minimum")},
-    **dict.fromkeys(["absolute", "fabs"], partial(atom, "abs")),
-    "fmax": partial(atom, "maximum"),
-    "fmin": partial(atom, "minimum"),
-    "float_power": formulas.power,
-    "negative": partial(scale, -1.0),
-    "positive": partial(scale, 1.0),
-    "reciprocal": partial(formulas.divide, 1.0),
-    "exp2": partial(formulas.power, 2.0),
-}
-_COMPARISONS = {
-    "less": "lt",
-    "less_equal": "le",
-    "greater": "gt",
-    "greater_equal": "ge",
-    "equal": "eq",
-    "not_equal": "ne",
-}
+_COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 
 
-@dataclass
-class _Trace:
-    """One call of the function. A comparison is answered as at the ratio `t`, and is recorded."""
+class _Traced(Symbolic):
+    """It also takes part in NumPy's functions. A comparison is answered as at the ratio `at`, and
+    the difference of its two sides joins `conditions`."""
 
-    t: float
-    conditions: list[Tree]
+    def __init__(self, tree: Tree, at: float, conditions: list[Tree]) -> None:
+        super().__init__(tree)
+        self._at, self._conditions = at, conditions
 
-
-class _Traced:
-    """A tree that takes part in arithmetic, and in NumPy's functions."""
-
-    def __init__(self, tree: Tree, trace: _Trace) -> None:
-        self.tree, self.trace = formulas.require_small(tree), trace
-
-    def apply(self, function: Callable[..., Tree], *arguments: Any) -> _Traced:
-        return _Traced(function(*map(_as_tree, arguments)), self.trace)
-
-    def compare(self, name: str, left: Any, right: Any) -> np.bool_:
-        difference = self.apply(subtract, left, right).tree
-        self.trace.conditions.append(difference)
-        return np.bool_(getattr(operator, name)(value_at(difference, self.trace.t), 0.0))
+    def with_tree(self, tree: Tree) -> _Traced:
+        return _Traced(tree, self._at, self._conditions)
 
     def __array_ufunc__(self, function: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method != "__call__" or options:
             return NotImplemented
-        if function.__name__ in _COMPARISONS:
-            return self.compare(_COMPARISONS[function.__name__], *inputs)
-        return self.apply(_UNIVERSAL[function.__name__], *inputs)
+        if function.__name__ not in _COMPARISONS:
+            return _UNIVERSAL[function.__name__](*inputs)
+        self._conditions.append(difference := trees.subtract(*map(tree_in, inputs)))
+        return function(value_at(difference, self._at), 0.0)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         if function is np.where and isinstance(arguments[0], bool | np.bool_):
@@ -102,85 +79,123 @@ class _Traced:
         """On an array of objects, such as `np.asarray(t)`, `np.log` calls the method `log`."""
         if name not in _UNIVERSAL:
             raise AttributeError(name)
-        return partial(self.apply, _UNIVERSAL[name], self)
+        return partial(_UNIVERSAL[name], self)
+
+    def __lt__(self, other: Any) -> Any:
+        return np.less(self, other)
+
+    def __le__(self, other: Any) -> Any:
+        return np.less_equal(self, other)
+
+    def __gt__(self, other: Any) -> Any:
+        return np.greater(self, other)
+
+    def __ge__(self, other: Any) -> Any:
+        return np.greater_equal(self, other)
+
+    def __eq__(self, other: Any) -> Any:
+        return np.equal(self, other)
 
     def __bool__(self) -> bool:
-        return bool(self.compare("ne", self, 0.0))
-
-    def __neg__(self) -> _Traced:
-        return self.negative()
-
-    def __pos__(self) -> _Traced:
-        return self
-
-    def __abs__(self) -> _Traced:
-        return self.absolute()
-
-
-for _name, _build in _OPERATORS.items():
-    setattr(_Traced, f"__{_name}__", lambda x, y, build=_build: x.apply(build, x, y))
-    setattr(_Traced, f"__r{_name}__", lambda x, y, build=_build: x.apply(build, y, x))
-for _name in _COMPARISONS.values():
-    setattr(_Traced, f"__{_name}__", lambda x, y, name=_name: x.compare(name, x, y))
-
-
-def _as_tree(x: Any) -> Tree:
-    x = x.item() if isinstance(x, np.ndarray | np.generic) else x
-    if isinstance(x, _Traced):
-        return x.tree
-    if isinstance(x, numbers.Real) and math.isfinite(x):
-        return float(x)
-    raise TypeError(f"{x!r} is not a finite number")
+        return not self == 0.0  # noqa: SIM201 (`!=` would come back here)
 
 
 def _traced(function: Callable[[Any], Any]) -> Tree:
     """Follow each branch that the function takes, and join them at the ratios where they meet."""
+    conditions: list[Tree] = []
+
+    def branch_at(t: float) -> Tree:
+        return tree_in(function(_Traced("t", t, conditions)))
+
     ends = [0.0, np.inf]
     while len(ends) <= _MAX_BRANCHES + 1:
-        trees, found = [], set(ends)
-        for low, high in itertools.pairwise(ends):
-            # A number that is not round keeps clear of a special case such as `t == 1`.
-            trace = _Trace(low + (min(high, 2 * low + 2) - low) / math.e, [])
-            trees.append(_as_tree(function(_Traced("t", trace))))
-            for condition in trace.conditions:
-                found.update(_zeros(condition, low, high))
-        if len(found) == len(ends):
-            return _joined(trees, ends)
-        ends = sorted(found)
+        branches = [branch_at(min((a + b) / 2, 2 * a + 1)) for a, b in itertools.pairwise(ends)]
+        roots = {_tidy(t) for condition in conditions for t in _crossings(condition, 0.0) if t > 0}
+        if roots <= set(ends):
+            for k, t in enumerate(ends[1:-1]):
+                _require_no_jump(t, branches[k], branch_at(t), branches[k + 1])
+            return _joined(branches, ends)
+        ends = sorted({*ends, *roots})
     raise InputError(f"f is past the limit of {_MAX_BRANCHES} branches.")
 
 
-def _zeros(condition: Tree, low: float, high: float) -> list[float]:
-    """Where a tree changes its sign, well inside an interval."""
+def _crossings(tree: Tree, level: float) -> list[float]:
+    """Every t at which the tree passes the level or leaves its domain, and perhaps a few more.
 
-    def changes(t: Array) -> list[Array]:
-        signs = np.sign(value(condition, t) + 0 * t)
-        return [t[k : k + 2] for k in np.flatnonzero(np.abs(np.diff(signs)) > 0)]
+    They are found by algebra, since a grid could miss a narrow branch. A tree that cannot be solved
+    for t raises a ValueError, and the function is then used by its values.
+    """
+    if (polynomial := _polynomial(tree)) is not None:
+        return (polynomial - level).trim().roots().real.tolist()
+    match tree:
+        case "add", x, float(constant):
+            levels = [level - constant]
+        case "scale", factor, x:
+            levels = [level / factor]
+        case "abs", x:
+            levels = [level, -level]
+        case "exp", x:
+            levels = [math.log(level)] if level > 0 else []
+        case "log", x:
+            levels = [math.exp(level), 0.0]
+        case "power", x, exponent:
+            root = level ** (1 / exponent) if level > 0 else 0.0
+            levels = [root, -root, 0.0]
+        case "maximum" | "minimum", *parts:
+            return [t for part in parts for t in _crossings(part, level)]
+        case _:
+            raise ValueError(f"the condition on {trees.formula_text(tree)} cannot be solved for t")
+    return [t for inner in levels for t in _crossings(x, inner)]
 
-    zeros, inside = [], (max(low * (1 + 1e-9), _GRID[0]), min(high * (1 - 1e-9), _GRID[-1]))
-    for bracket in changes(np.unique(_GRID.clip(*inside)))[: 2 * _MAX_BRANCHES]:
-        for _ in range(10):  # Each round narrows the bracket 64 times, down to rounding error.
-            bracket = next(iter(changes(np.linspace(bracket[0], bracket[1], 65))), bracket)
-        short = float(f"{bracket[1]:.12g}")
-        zeros.append(short if abs(short / bracket[1] - 1) < 1e-15 else float(bracket[1]))
-    return zeros
+
+def _polynomial(tree: Tree) -> Polynomial | None:
+    if not isinstance(tree, tuple):
+        return Polynomial([0.0, 1.0] if tree == "t" else [tree])
+    parts: list[Any] = [_polynomial(part) for part in tree[1:]]
+    if any(part is None for part in parts):
+        return None
+    if tree[0] == "add":
+        return sum(parts[1:], parts[0])
+    if tree[0] == "power" and tree[2] in range(1, _MAX_DEGREE + 1):
+        parts = [parts[0]] * int(tree[2])
+    elif tree[0] not in ("scale", "multiply"):
+        return None
+    is_low = sum(part.degree() for part in parts) <= _MAX_DEGREE
+    return reduce(operator.mul, parts) if is_low else None
 
 
-def _joined(trees: list[Tree], ends: list[float]) -> Tree:
+def _tidy(t: float) -> float:
+    """A short number in place of one within rounding of it, so that one root counts once."""
+    short = float(f"{t:.12g}")
+    return short if math.isclose(short, t, rel_tol=1e-14) else t
+
+
+def _require_no_jump(t: float, *branches: Tree) -> None:
+    """A branch with no value at t leaves the matter to the function's own values."""
+    values = [value_at(branch, t) for branch in branches]
+    if branches[0] == branches[1] == branches[2]:
+        return
+    if not np.isfinite([values[0], values[2]]).all():
+        raise ValueError(f"one of its branches has no value at t = {t:.6g}")
+    if np.nanmax(values) - np.nanmin(values) > _JOIN * (1 + abs(values[0])):
+        raise InputError(
+            f"f is not convex: it jumps by {np.nanmax(values) - np.nanmin(values):.2g} at "
+            f"t = {t:.6g}, where it changes from one branch to another."
+        )
+
+
+def _joined(branches: list[Tree], ends: list[float]) -> Tree:
     """The sum of the branches, each with t held within its own interval, less their overlaps."""
     parts, low = [], 0.0
-    for tree, following, high in zip(trees, [*trees[1:], None], ends[1:], strict=True):
+    for tree, following, high in zip(branches, [*branches[1:], None], ends[1:], strict=True):
         if tree == following:
             continue
-        t = atom("maximum", "t", low) if low else "t"
-        parts.append(formulas.substitute(tree, t if following is None else ("minimum", t, high)))
+        t = ("maximum", "t", low) if low else "t"
+        parts.append(trees.substitute(tree, t if following is None else ("minimum", t, high)))
         if following is not None:
-            left, right = value_at(tree, high), value_at(following, high)
-            if not abs(left - right) <= _JOIN * (1 + abs(left)):
-                raise ValueError(f"its branches do not meet at t = {high:.6g}")
-            parts.append(-right)
+            parts.append(-value_at(following, high))
         low = high
-    return add(*parts)
+    return trees.add(*parts)
 
 
 @dataclass(frozen=True)
@@ -204,7 +219,7 @@ def tree_of(function: Callable[[Any], Any]) -> Tree:
     if not callable(function):
         raise InputError(f"f must be a function of t, not {function!r}.")
     failures = []
-    for read in (_traced, _from_cvxpy, _by_values, lambda f: _by_values(f, one_by_one=True)):
+    for read in (_traced, _from_cvxpy, _by_values, partial(_by_values, one_by_one=True)):
         try:
             with np.errstate(all="ignore"):
                 return read(function)
@@ -219,14 +234,14 @@ def tree_of(function: Callable[[Any], Any]) -> Tree:
 
 
 def _from_cvxpy(function: Callable[[Any], Any]) -> Tree:
-    from privfair_cvx._model.divergences.expressions import read_expression
+    from privfair_cvx._model.divergences.with_cvxpy import read_expression
 
     return read_expression(function)
 
 
 def _by_values(function: Callable[[Any], Any], *, one_by_one: bool = False) -> Tree:
     text, t = f"{getattr(function, '__name__', 'f')}(t)", np.array([[0.5, 1.0], [1.5, 2.0]])
-    function = _OneByOne(function) if one_by_one else function
+    function = _OneByOne(Snapshot(function)) if one_by_one else Snapshot(function)
     found = np.asarray(function(t), dtype=float)
     if found.shape != t.shape or not np.isfinite(found).any():
         raise ValueError("it does not return one number for each ratio")

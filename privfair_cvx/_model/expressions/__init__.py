@@ -1,5 +1,6 @@
-"""A user's convex function of a vector, as data: listed atoms over affine arguments.
+"""What a user writes, as data.
 
-`reading` turns a CVXPY expression into an `Expression`, and `text` builds one from a formula.
-`atoms` holds the mathematics of each atom, and `expression` chains them.
+`parser` reads text, and `functions` holds the one table of the names that text may call. A function
+of the ratio t becomes one of the `trees`, which `jets` evaluates. A convex function of a vector
+becomes an `Expression`, which is layers of `atoms`. `cvxpy_nodes` reads CVXPY for both.
 """

@@ -17,7 +17,6 @@ from scipy import special
 
 from privfair_cvx._base.checks import Array
 from privfair_cvx._base.contracts import Contract
-from privfair_cvx._model.terms.forms import mixture
 
 # How an atom moves with an argument, which says what that argument may be.
 RISING = 1  # It may be convex.
@@ -270,6 +269,13 @@ ATOMS: dict[str, type[Atom]] = {
     atom.name: atom
     for atom in (Max, Norm, RelativeEntropy, Exponential, Power, GeometricMean, Huber, LogSumExp)
 }
+
+
+def mixture(multipliers: Array, total: float) -> Array:
+    """The multipliers clipped at zero and scaled to sum to `total` in each column."""
+    weights = np.maximum(multipliers, 0.0)
+    weights = weights + (weights.sum(axis=0) == 0)
+    return weights / weights.sum(axis=0) * total
 
 
 def _at_edge(is_zero: Array, y: Array) -> Array:

@@ -16,9 +16,8 @@ import numpy as np
 from scipy import sparse
 
 from privfair_cvx._base.checks import Array
-from privfair_cvx._model.divergences.jets import overflows
 from privfair_cvx._model.expressions.atoms import EVEN, Atom
-from privfair_cvx._model.terms.forms import Conic, linked
+from privfair_cvx._model.expressions.jets import overflows
 
 
 @dataclass(frozen=True)
@@ -76,9 +75,8 @@ class Expression:
     def _directions(self) -> Array:
         """How each row's atom moves with it, or zero if the row is affine."""
         each = [np.repeat(at.atom.directions(at.arity), at.count) for at in self.layers]
-        return (np.concatenate([[], *each]) * (np.diff(self.links.tocsr().indptr)[:-1] > 0))[
-            :, None
-        ]
+        has_links = np.diff(self.links.tocsr().indptr)[:-1] > 0
+        return np.where(has_links, np.concatenate([[], *each]), 0.0)[:, None]
 
     def forward(self, affine: Array) -> tuple[Array, Array]:
         """The arguments and the outputs, from the affine parts [row, column]."""
@@ -143,19 +141,21 @@ class Expression:
                     weights += links.T @ plane[rows]
         return plane
 
-    def conic(self, cp: Any, affine: Any) -> Conic:
-        """The function, summed over the columns of the affine parts [row, column]."""
+    def conic(self, cp: Any, affine: Any) -> tuple[Any, list[Any]]:
+        """The function at each column of the affine parts [row, column], and the constraints that
+        it needs. The first ties the arguments to those parts, and its dual is their multipliers."""
         width = affine.shape[1]
         outputs = cp.Variable((len(self.weights), width), name="atoms")
-        arguments, link = linked(cp, affine[:-1] + self.links[:-1] @ outputs, "arguments")
-        constraints, is_even = [link], self._directions == EVEN
+        arguments = cp.Variable((self.n_arguments, width), name="arguments")
+        constraints = [arguments == affine[:-1] + self.links[:-1] @ outputs]
+        is_even = self._directions == EVEN
         if is_even.any():  # The least size of anything above a number is its positive part.
             arguments = arguments + cp.multiply(is_even, cp.Variable(arguments.shape, nonneg=True))
         for layer, rows, out in self.spans:
             starts = range(rows.start, rows.stop, layer.count)
             v = [cp.vec(arguments[at : at + layer.count], order="C") for at in starts]
             constraints += layer.atom.epigraph(cp, v, cp.vec(outputs[out], order="C"))
-        return Conic.of_cost(cp, affine[-1] + self.weights @ outputs, constraints, link)
+        return affine[-1] + self.weights @ outputs, constraints
 
     @cached_property
     def dependence(self) -> Any:

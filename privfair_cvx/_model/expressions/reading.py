@@ -15,19 +15,16 @@ import numpy as np
 from scipy import sparse
 
 from privfair_cvx._base.errors import InputError
-from privfair_cvx._model.divergences.atoms import atom_of
 from privfair_cvx._model.expressions import atoms
+from privfair_cvx._model.expressions.cvxpy_nodes import NotListed, atom_of, fold, power, value_at
 from privfair_cvx._model.expressions.expression import Expression, Layer
+from privfair_cvx._model.expressions.jets import is_even
 
 LISTED = (
     "abs, pos, neg, max, min, maximum, minimum, norm, sum_squares, quad_over_lin, power, square, "
     "sqrt, inv_pos, huber, exp, log, log1p, entr, rel_entr, kl_div, logistic and log_sum_exp"
 )
 _AGREEMENT = 1e-9  # Relative, between the expression and its data at a trial point.
-
-
-class Unlisted(InputError):
-    """An expression is convex, but cannot be held as data."""
 
 
 def build(function: Callable[[Any], Any], argument: Any, name: str) -> tuple[Any, bool]:
@@ -48,29 +45,38 @@ def build(function: Callable[[Any], Any], argument: Any, name: str) -> tuple[Any
         raise InputError(f"Its function must depend on {name} and on no other Variable.")
     if any(parameter.value is None for parameter in expression.parameters()):
         raise InputError("Its function holds a Parameter with no value.")
-    return _simplified(expression), bool(expression.parameters())
+    (variable,) = argument.variables()
+    return fold(expression, variable, _simplified, _constant), bool(expression.parameters())
 
 
-def _simplified(node: Any) -> Any:
-    """With every part that does not vary replaced by its value, and x¹ by x."""
-    if not node.variables():
-        with np.errstate(all="ignore"):
-            value = node.value
-        if not np.isfinite(value.data if sparse.issparse(value) else value).all():
-            raise InputError(f"Its function holds {str(node)[:80]}, which is not finite.")
-        return cp.Constant(value)
-    if not node.args:
-        return node
-    arguments, atom = [_simplified(argument) for argument in node.args], atom_of(node)
-    name = atom.name if atom else None
-    if atom and name == "power" and atom.number in (0, 1):
-        return arguments[0] if atom.number else cp.Constant(np.ones(node.shape))
-    if name in ("multiply", "matmul") and any(a.is_zero() and not a.variables() for a in arguments):
-        return cp.Constant(np.zeros(node.shape))
-    if atom and name in ("power", "huber") and node.parameters():
-        return getattr(cp, name)(arguments[0], atom.number)
-    copied = node.copy(arguments)
-    return copied if copied.variables() else _simplified(copied)
+def _constant(node: Any) -> Any:
+    with np.errstate(all="ignore"):
+        value = node.value
+    if not np.isfinite(value.data if sparse.issparse(value) else value).all():
+        raise InputError(f"Its function holds {str(node)[:80]}, which is not finite.")
+    return cp.Constant(value)
+
+
+def _simplified(node: Any, arguments: list[Any]) -> Any:
+    """The atom of these arguments, with x¹ as x, and as a constant if it does not vary."""
+    match atom_of(node):
+        case "power", 0, _:
+            return cp.Constant(np.ones(node.shape))
+        case "power", 1, _:
+            return arguments[0]
+        case "multiply" | "matmul", _, _ if any(
+            a.is_zero() and not a.variables() for a in arguments
+        ):
+            return cp.Constant(np.zeros(node.shape))
+        case "power", float(exponent), _:
+            copied = power(arguments[0], exponent)
+        case "huber", threshold, _:
+            copied = cp.huber(arguments[0], threshold)
+        case _ if isinstance(node, cp.upper_tri):  # CVXPY gives its value another shape than it.
+            copied = cp.reshape(node.copy(arguments), node.shape, order="C")
+        case _:
+            copied = node.copy(arguments)
+    return copied if copied.variables() else _constant(copied)
 
 
 def require_convex(expression: Any) -> None:
@@ -82,7 +88,7 @@ def require_convex(expression: Any) -> None:
 def read(expression: Any, variable: Any, name: str) -> Expression:
     """A convex scalar expression of one variable as data. Its entries count in row-major order."""
     reader = _Reader(variable)
-    reader.rows.append(reader.affine(cp.sum(expression)))
+    reader.rows.append(fold(cp.sum(expression), variable, reader.affine, lambda node: node))
     for own in reader.variables:
         own.value = np.zeros(own.shape)
     with np.errstate(all="ignore"):
@@ -93,7 +99,7 @@ def read(expression: Any, variable: Any, name: str) -> Expression:
     inputs.eliminate_zeros()
     links.eliminate_zeros()
     found = Expression(name, tuple(reader.layers), inputs, links)
-    _require_agreement(found, expression, variable)
+    _require_agreement(found, expression, variable.shape)
     return found
 
 
@@ -112,16 +118,14 @@ def _coefficients(row: Any, variables: list[Any]) -> Any:
     return sparse.hstack([*blocks, sparse.csr_array(np.reshape(row.value, (-1, 1)))])
 
 
-def _require_agreement(found: Expression, expression: Any, variable: Any) -> None:
+def _require_agreement(found: Expression, expression: Any, shape: tuple[int, ...]) -> None:
     """A proof is about the data, so the data must be the user's function."""
     rng = np.random.default_rng(0)
-    for point in rng.dirichlet(np.full(variable.shape[-1], 5.0), (3, *variable.shape[:-1])):
-        variable.value = point
-        with np.errstate(all="ignore"):
-            theirs = float(np.sum(expression.value))
+    for point in rng.dirichlet(np.full(shape[-1], 5.0), (3, *shape[:-1])):
+        theirs = value_at(expression, point)
         ours = found.value(found.inputs @ np.append(point, 1.0)[:, None])[0]
         if np.isfinite([theirs, ours]).all() and abs(ours - theirs) > _AGREEMENT * (1 + abs(ours)):
-            raise Unlisted(f"{str(expression)[:120]} cannot be read as a sum of listed atoms.")
+            raise NotListed(f"{str(expression)[:120]} cannot be read as a sum of listed atoms.")
 
 
 class _Reader:
@@ -130,19 +134,26 @@ class _Reader:
     def __init__(self, variable: Any) -> None:
         self.variables, self.layers, self.rows = [variable], [], []  # type: ignore[var-annotated]
 
-    def affine(self, node: Any) -> Any:
-        """The node, with a variable in place of each atom that is not affine."""
-        if not node.args or node.is_affine():
-            return node
+    def affine(self, node: Any, arguments: list[Any]) -> Any:
+        """The node as an affine function of the variables, given its arguments as such."""
         if node.is_atom_affine():
-            return node.copy([self.affine(argument) for argument in node.args])
+            return node.copy(arguments)
         atom = atom_of(node)
-        if atom is None:
-            raise Unlisted(f"{str(node)[:80]} is not among the listed atoms: {LISTED}.")
-        if atom.name in ("max", "min", "pnorm", "log_sum_exp", "quad_over_lin"):
-            found = self._reduction(node, atom.name, atom.number or 0.0, atom.axis)
+        if atom is None or atom.name == "xexp":
+            raise NotListed(f"{str(node)[:80]} is not among the listed atoms: {LISTED}.")
+        name, number, axis = atom.name, atom.number or 0.0, atom.axis
+        by_size = name in ("abs", "huber", "norm", "quad_over_lin") or (
+            name == "power" and number > 1
+        )
+        if by_size and not node.args[0].is_convex():  # Its negative is convex, and as large.
+            arguments[0] = -arguments[0]
+        if name in ("max", "min", "norm", "log_sum_exp", "quad_over_lin"):
+            found = self._reduction(node, name, number, axis, *arguments)
         else:
-            found = self._elementwise(node, atom.name, atom.number or 0.0)
+            ones = np.ones(node.shape)
+            found = self._elementwise(
+                node, name, number, *(cp.multiply(ones, x) for x in arguments)
+            )
         return cp.reshape(found, node.shape, order="C")
 
     def _layer(self, atom: atoms.Atom, count: int, *arguments: Any) -> Any:
@@ -156,21 +167,19 @@ class _Reader:
         self.variables.append(cp.Variable(count))
         return self.variables[-1]
 
-    def _size_of(self, node: Any) -> Any:
-        """An argument of which only the size matters, turned so that it is convex."""
-        return self.affine(node if node.is_convex() else -node)
-
-    def _elementwise(self, node: Any, name: str, number: float) -> Any:
-        count, ones, first = node.size, np.ones(node.shape), node.args[0]
-        if name == "abs":
-            return self._layer(atoms.Norm(2.0), count, self._size_of(first))
-        if name == "huber":
-            return self._layer(atoms.Huber(number), count, self._size_of(first), 1.0)
-        if name == "power":
-            return self._power(first, number)
-        x, *others = (cp.multiply(ones, self.affine(argument)) for argument in node.args)
-        relative_entropy = atoms.RelativeEntropy()
+    def _elementwise(self, node: Any, name: str, number: float, x: Any, *others: Any) -> Any:
+        count, relative_entropy = node.size, atoms.RelativeEntropy()
         match name:
+            case "abs":
+                return self._layer(atoms.Norm(2.0), count, x)
+            case "huber":
+                return self._layer(atoms.Huber(number), count, x, 1.0)
+            case "power" if number < 0:
+                return self._layer(atoms.Power(1 - number), count, 1.0, x)
+            case "power" if number < 1:
+                return -self._layer(atoms.GeometricMean(number), count, x, 1.0)
+            case "power" if is_even(number) or node.args[0].is_nonneg():
+                return self._layer(atoms.Power(number), count, x, 1.0)
             case "maximum":
                 return self._layer(atoms.Max(), count, x, *others)
             case "minimum":
@@ -187,37 +196,32 @@ class _Reader:
                 return self._layer(relative_entropy, count, x, others[0])
             case "kl_div":
                 return self._layer(relative_entropy, count, x, others[0]) + _flat(others[0] - x)
-        raise Unlisted(f"{str(node)[:80]} is not among the listed atoms: {LISTED}.")
+        # What is left is a power for which CVXPY forbids a negative base.
+        raise NotListed(
+            f"The base {str(node.args[0])[:80]} may be negative. Wrap it in abs or pos."
+        )
 
-    def _power(self, base: Any, p: float) -> Any:
-        if p < 0:
-            return self._layer(atoms.Power(1 - p), base.size, 1.0, self.affine(base))
-        if p < 1:
-            return -self._layer(atoms.GeometricMean(p), base.size, self.affine(base), 1.0)
-        if math.log2(p) % 1 and not base.is_nonneg():  # CVXPY then forbids a negative base.
-            raise Unlisted(f"The base {str(base)[:80]} may be negative. Wrap it in abs or pos.")
-        return self._layer(atoms.Power(p), base.size, self._size_of(base), 1.0)
-
-    def _reduction(self, node: Any, name: str, number: float, axis: Any) -> Any:
-        first, count = node.args[0], node.size
-        if first.ndim > 2 or not (axis is None or isinstance(axis, int)):
-            raise Unlisted(f"{str(node)[:80]} works along more than two axes.")
-        x = self._size_of(first) if name in ("pnorm", "quad_over_lin") else self.affine(first)
-        x = cp.reshape(x.T if first.ndim == 2 and axis in (1, -1) else x, (-1, count), order="C")
+    def _reduction(
+        self, node: Any, name: str, number: float, axis: Any, x: Any, *others: Any
+    ) -> Any:
+        count = node.size
+        if x.ndim > 2 or not (axis is None or isinstance(axis, int)):
+            raise NotListed(f"{str(node)[:80]} works along more than two axes.")
+        x = cp.reshape(x.T if x.ndim == 2 and axis in (1, -1) else x, (-1, count), order="C")
         if name in ("max", "min"):
             sign = 1 if name == "max" else -1
             return sign * self._layer(atoms.Max(), count, sign * x)
         if name == "log_sum_exp":
             return self._layer(atoms.LogSumExp(), count, x, 1.0)
         if name == "quad_over_lin":
-            below = cp.multiply(np.ones(x.shape), cp.sum(self.affine(node.args[1])))
+            below = cp.multiply(np.ones(x.shape), cp.sum(others[0]))
             each = self._layer(atoms.Power(2.0), x.size, x, below)
         elif number in (1, math.inf):
             each = self._layer(atoms.Norm(2.0), x.size, x)
         elif number > 1:
             return self._layer(atoms.Norm(number), count, x)
         else:
-            raise Unlisted(f"{str(node)[:80]} is a norm of an order below 1, which is not listed.")
+            raise NotListed(f"{str(node)[:80]} is a norm of an order below 1, which is not listed.")
         if number == math.inf:
             return self._layer(atoms.Max(), count, each)
         return cp.sum(cp.reshape(each, x.shape, order="C"), axis=0)

@@ -16,7 +16,8 @@ import numpy as np
 from privfair_cvx._base.checks import Array, read_only
 from privfair_cvx._base.contracts import Contract
 from privfair_cvx._base.errors import InputError
-from privfair_cvx._model.divergences.formulas import number_text
+from privfair_cvx._model.expressions.functions import is_cvxpy
+from privfair_cvx._model.expressions.trees import number_text
 from privfair_cvx._model.sources.source import Source
 from privfair_cvx._model.terms import roles
 from privfair_cvx._model.terms.roles import Measure
@@ -261,7 +262,7 @@ def as_sum(value: object, name: str) -> Sum:
 
 
 def refuse_cvxpy(name: str, value: object) -> None:
-    if type(value).__module__.startswith("cvxpy"):
+    if is_cvxpy(value):
         raise InputError(
             f"{name} takes terms, and not CVXPY's own objects, since a Program makes its own "
             "variable. Write a function of the channel, such as convex(lambda W: W[0, 1]) <= 0.2. "

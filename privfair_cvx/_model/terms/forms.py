@@ -79,10 +79,3 @@ def linked(cp: Any, image: Any, name: str) -> tuple[Any, Any]:
 def tiled(cp: Any, row: Any, count: int) -> Any:
     """A vector over the codes, repeated as each of `count` rows."""
     return np.ones((count, 1)) @ cp.reshape(row, (1, row.size), order="C")
-
-
-def mixture(multipliers: Array, total: float) -> Array:
-    """The multipliers clipped at zero and scaled to sum to `total` in each column."""
-    weights = np.maximum(multipliers, 0.0)
-    weights = weights + (weights.sum(axis=0) == 0)
-    return weights / weights.sum(axis=0) * total

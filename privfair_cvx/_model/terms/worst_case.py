@@ -6,7 +6,6 @@ the worst is its value. For example, 2·minimum(a, b) − c has the cases 2a −
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from privfair_cvx._base.checks import Array
@@ -25,7 +24,6 @@ class WorstCase(Term):
 
     _roles = ()
     _better: int
-    _worst_of: Callable[..., float]
 
     def __init__(self, *terms: Combines | float) -> None:
         if len(terms) == 1 and not isinstance(terms[0], str) and hasattr(terms[0], "__iter__"):
@@ -68,7 +66,7 @@ class minimum(WorstCase):
         S. Boyd and L. Vandenberghe, Convex Optimization (2004), section 4.3.1.
     """
 
-    _better, _worst_of = 1, min
+    _better = 1
 
 
 class maximum(WorstCase):
@@ -93,7 +91,7 @@ class maximum(WorstCase):
         S. Boyd and L. Vandenberghe, Convex Optimization (2004), section 4.3.1.
     """
 
-    _better, _worst_of = -1, max
+    _better = -1
 
 
 class _Figure(Measure):
@@ -104,7 +102,7 @@ class _Figure(Measure):
 
     def value(self, channel: Array) -> float:
         values = [value_of(total, self._source, channel) for total in self._term.terms]
-        return self._term._worst_of(values)
+        return min(values) if self._term._better > 0 else max(values)
 
     def extremes(self) -> tuple[float, float]:
         return -float("inf"), float("inf")

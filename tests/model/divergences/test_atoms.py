@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import privfair_cvx as pf
-from privfair_cvx._model.divergences.atoms import Atom, atom_of
+from privfair_cvx._model.expressions.cvxpy_nodes import Atom, atom_of
 
 x, v, W = cp.Variable(), cp.Variable(3), cp.Variable((2, 3))
 
@@ -13,11 +13,10 @@ x, v, W = cp.Variable(), cp.Variable(3), cp.Variable((2, 3))
 @pytest.mark.parametrize(
     ("node", "atom"),
     [
-        (x - 1, Atom("add")),
-        (-x, Atom("negate")),
         (2 * x, Atom("multiply")),
         (W @ v, Atom("matmul")),
-        (x / 3, Atom("divide")),
+        (x - 1, Atom("add")),
+        (x / 3, Atom("truediv")),
         (cp.sqrt(x), Atom("power", 0.5)),
         (cp.power(x, 0.0013), Atom("power", 0.0013)),
         (cp.power(x, 0.3, approx=False), Atom("power", 0.3)),
@@ -26,10 +25,10 @@ x, v, W = cp.Variable(), cp.Variable(3), cp.Variable((2, 3))
         (cp.log1p(x), Atom("log1p")),
         (cp.pos(x), Atom("maximum")),
         (cp.sum_squares(v), Atom("quad_over_lin")),
-        (cp.norm(v, 1), Atom("pnorm", 1)),
-        (cp.norm(v), Atom("pnorm", 2)),
-        (cp.pnorm(v, np.pi), Atom("pnorm", np.pi)),
-        (cp.norm(W, "inf", axis=1), Atom("pnorm", np.inf, 1)),
+        (cp.norm(v, 1), Atom("norm", 1)),
+        (cp.norm(v), Atom("norm", 2)),
+        (cp.pnorm(v, np.pi), Atom("norm", np.pi)),
+        (cp.norm(W, "inf", axis=1), Atom("norm", np.inf, 1)),
         (cp.log_sum_exp(W, axis=0), Atom("log_sum_exp", None, 0)),
         (cp.max(v), Atom("max")),
         (cp.sum_largest(v, 2), None),

@@ -161,7 +161,7 @@ def test_built_ins_pickle():
         (lambda: pf.FDivergence(cp.square), r"f\(1\) must be 0"),
         (lambda: pf.FDivergence(lambda t: t.upper()), "NumPy function"),
         (lambda: pf.FDivergence(lambda t: 0), "measures nothing"),
-        (lambda: pf.FDivergence(lambda t: cp.power(t - 1, 3)), "both sides of t = 1"),
+        (lambda: pf.FDivergence(lambda t: cp.power(t - 1, 1.5)), "both sides of t = 1"),
         (lambda: pf.FDivergence.from_ratio(lambda t: 1 / t - t), "not convex"),
         (lambda: pf.FDivergence(lambda t: cp.square(t - 1), derivative=np.exp), "both"),
         (
@@ -250,7 +250,7 @@ def test_an_f_with_a_limited_domain_keeps_the_ratios_inside_it(method):
         ("t**2 -", "Cannot read"),
         ("__import__('os').getcwd()", "cannot be part of a formula"),
         ("lg(t)", "Did you mean 'log'"),
-        ("power(t, t) - 1", "needs a number"),
+        ("huber(t - 1, t)", "needs a number"),
         ("log(t)", "concave"),
         ("exp(t) * log(t)", "not convex"),
         ("(t - 1) / 0", "division by zero"),

@@ -111,3 +111,24 @@ def test_a_metric_on_a_variable_with_one_possible_value_limits_nothing(delta, n_
     assert limited.objective == pytest.approx(pf.Program(source, **aim).solve().objective, abs=2e-6)
     pf.save(tmp_path / "proof.json", limited)
     assert pf.verify(tmp_path / "proof.json").optimal
+
+
+@pytest.mark.parametrize("term", ["maximal_leakage()", "sibson(8)"])
+@pytest.mark.parametrize("counts", [[9, 1], [999, 1]])
+def test_one_code_may_leak_far_more_than_any_sum_over_codes(term, counts, tmp_path):
+    """A code that reveals the rare symbol has the value −log p(y), and U = Y meets this limit."""
+    source = pf.Source(counts, axes=["Y"])
+    worst, entropy = -np.log(source.p_y[1]), -source.p_y @ np.log(source.p_y)
+    slack = f"per_code({term}) <= {worst + 0.2}"
+    for limits in ([slack], [slack, f"I(Y;U) >= {0.92 * entropy}"]):
+        result = pf.Program(source, maximize="I(Y;U)", subject_to=limits).solve()
+        assert (result.status, result.objective) == ("optimal", pytest.approx(entropy, abs=1e-6))
+
+    # Just under that value the limit binds, and the rare code's posterior is exp(−0.1).
+    tight = f"per_code(maximal_leakage()) <= {worst - 0.1}"
+    result = pf.Program(source, maximize="I(Y;U)", subject_to=tight).solve()
+    q = np.exp(-0.1)
+    left = source.p_y[1] / q * -(q * np.log(q) + (1 - q) * np.log(1 - q))
+    assert result.objective == pytest.approx(entropy - left, abs=1e-6)
+    pf.save(tmp_path / "proof.json", result)
+    assert pf.verify(tmp_path / "proof.json").upper_bound >= result.objective

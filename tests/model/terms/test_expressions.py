@@ -52,10 +52,10 @@ def test_both_sides_agree_with_cvxpy(name):
     assert (tangents <= np.array(truth) + 1e-10).all()
 
     # The conic form has the same value and perspective, and its duals give the tangent back.
-    conic = expression.conic(cp, 0.5 * affine[:, :1] + 0 * cp.Variable())
-    problem = cp.Problem(cp.Minimize(conic.level), conic.constraints)
+    level, constraints = expression.conic(cp, 0.5 * affine[:, :1] + 0 * cp.Variable())
+    problem = cp.Problem(cp.Minimize(level), constraints)
     assert problem.solve("CLARABEL") == pytest.approx(0.5 * truth[0], abs=1e-6)
-    multipliers = np.hstack([-conic.link.dual_value, rng.normal(size=(len(affine) - 1, 20))])
+    multipliers = np.hstack([-constraints[0].dual_value, rng.normal(size=(len(affine) - 1, 20))])
     with np.errstate(all="ignore"):
         checked = Expression(expression_record(expression), 6, Work())
         value = checked.value(exact(affine))
@@ -162,6 +162,7 @@ def test_a_parameter_is_read_at_each_solve(tmp_path):
         (lambda W: cp.sum(W**0) + cp.Constant(2.0), 18.0),
         (lambda W: cp.sum(cp.multiply(np.eye(4), cp.abs(W - 1))), 3.0),
         (lambda W: cp.sum_largest(W[0], 2), 0.5),
+        (lambda W: -cp.power(W[0, 0], 0.0003), -(0.25**0.0003)),
     ],
 )
 def test_functions_in_disguise_have_their_value(function, value):
@@ -177,8 +178,8 @@ def test_functions_in_disguise_have_their_value(function, value):
         (lambda: expected(lambda q: cp.sum_largest(q, 2), of="Y"), "not among the listed atoms"),
         (lambda: expected(lambda q: q, of="Y"), "must return a scalar"),
         (lambda: expected(lambda q: -cp.log(q[0] - 0.5), of="Y"), "not finite at the prior"),
-        (lambda: expected("__import__('os')", of="Y"), "Unknown function"),
-        (lambda: expected("q.T", of="Y"), "cannot stand in a function of q"),
+        (lambda: expected("__import__(q)", of="Y"), "Unknown name"),
+        (lambda: expected("q.T", of="Y"), "cannot be part of a function of q"),
         (lambda: expected(3, of="Y"), "takes a function of the posterior"),
     ],
 )

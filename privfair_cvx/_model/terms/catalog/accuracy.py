@@ -11,6 +11,7 @@ from scipy import sparse
 
 from privfair_cvx._base.checks import Array
 from privfair_cvx._base.errors import InputError
+from privfair_cvx._model.expressions.atoms import mixture
 from privfair_cvx._model.sources.outcomes import Outcomes
 from privfair_cvx._model.sources.source import Source
 from privfair_cvx._model.terms.algebra import (
@@ -22,7 +23,7 @@ from privfair_cvx._model.terms.algebra import (
     as_matrix,
     axes_arguments,
 )
-from privfair_cvx._model.terms.forms import Conic, Pieces, Price, linked, mixture
+from privfair_cvx._model.terms.forms import Conic, Pieces, Price, linked
 from privfair_cvx._model.terms.roles import Cost, Measure, PiecewiseLinear, ZeroLimit
 
 _FEW_ENTRIES = 100_000  # A larger table of gains stays sparse.

@@ -10,9 +10,9 @@ import numpy as np
 
 from privfair_cvx._base.checks import Array
 from privfair_cvx._base.errors import InputError
-from privfair_cvx._model.divergences.formulas import number_text
 from privfair_cvx._model.expressions.expression import Expression
-from privfair_cvx._model.expressions.functions import Named, as_function, require_size
+from privfair_cvx._model.expressions.own_functions import Function, as_function, require_size
+from privfair_cvx._model.expressions.trees import number_text
 from privfair_cvx._model.sources.outcomes import Outcomes
 from privfair_cvx._model.sources.source import Source
 from privfair_cvx._model.terms.algebra import COST, Combines, Constraint, Term
@@ -100,7 +100,7 @@ class convex(Term):
         built = cp.sum(built) if built.size == 1 else cp.max(built)
         try:
             measure = _listed(data, reading.read(built, channel, str(self.function)))
-        except reading.Unlisted:
+        except reading.NotListed:
             measure = _Unlisted(data, channel, built)
         measure.has_parameters = has_parameters
         return measure
@@ -117,9 +117,10 @@ def _as_limits(term: convex, limit: Any) -> tuple[tuple[float, ...], tuple[int, 
 
 
 @dataclass(frozen=True)
-class _Miss(Named):
+class _Miss(Function):
     """By how much each entry of a function misses its limit. The constraint is that none does."""
 
+    function: Function
     sense: str
     limits: tuple[float, ...]
     shape: tuple[int, ...]
@@ -180,7 +181,8 @@ class _Listed(Coupled):
 
     def conic(self, cp: Any, channel: Any) -> Conic:
         point = cp.vstack([cp.reshape(channel, (channel.size, 1), order="C"), np.ones((1, 1))])
-        return self.expression.conic(cp, self.expression.inputs @ point)
+        level, constraints = self.expression.conic(cp, self.expression.inputs @ point)
+        return Conic.of_cost(cp, level, constraints, constraints[0])
 
     def plane(self, solved: Conic, price: float) -> Plane:
         multipliers = -np.reshape(solved.link.dual_value, (-1, 1))
@@ -196,11 +198,9 @@ class _Unlisted(Coupled):
         self.outcomes, self._channel, self._built = data, channel, expression
 
     def value(self, channel: Array) -> float:
-        self._channel.value = np.maximum(channel, 0.0)
-        with np.errstate(all="ignore"):
-            value = float(self._built.value)
-        inside = all(np.max(c.violation()) <= _DOMAIN_TOLERANCE for c in self._built.domain)
-        return value if inside and not np.isnan(value) else np.inf
+        from privfair_cvx._model.expressions.cvxpy_nodes import value_at
+
+        return value_at(self._built, np.maximum(channel, 0.0), _DOMAIN_TOLERANCE)
 
     def extremes(self) -> tuple[float, float]:
         return -np.inf, np.inf

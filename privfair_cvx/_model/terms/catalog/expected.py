@@ -11,7 +11,7 @@ from privfair_cvx._base.checks import Array
 from privfair_cvx._base.errors import InputError
 from privfair_cvx._model.expressions.boxes import Corners
 from privfair_cvx._model.expressions.expression import Expression
-from privfair_cvx._model.expressions.functions import as_function, require_size
+from privfair_cvx._model.expressions.own_functions import as_function, require_size
 from privfair_cvx._model.sources.outcomes import Outcomes
 from privfair_cvx._model.sources.source import Source
 from privfair_cvx._model.terms.algebra import COST, REWARD, Term, as_axes, axes_arguments
@@ -115,8 +115,8 @@ class _Expected(Cost, BoxedReward):
 
     def conic(self, cp: Any, channel: Any) -> Conic:
         p_ku, equality = linked(cp, self.outcomes.joint @ channel, "p_ku")
-        inner = self.expression.conic(cp, self._rows @ p_ku)
-        return Conic.of_cost(cp, inner.by_code, [equality, *inner.constraints], inner.link)
+        by_code, constraints = self.expression.conic(cp, self._rows @ p_ku)
+        return Conic.of_cost(cp, by_code, [equality, *constraints], constraints[0])
 
     def minorant(self, multipliers: Array, price: Price) -> Array:
         plane = self.expression.minorant(multipliers, price.amount)

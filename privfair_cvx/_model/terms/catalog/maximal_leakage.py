@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from privfair_cvx._base.checks import Array
+from privfair_cvx._model.expressions.atoms import mixture
 from privfair_cvx._model.sources.outcomes import Outcomes
 from privfair_cvx._model.sources.source import Source
 from privfair_cvx._model.terms.algebra import CAP, Term, as_axes, axes_arguments
-from privfair_cvx._model.terms.forms import Conic, Pieces, Price, linked, mixture
+from privfair_cvx._model.terms.forms import Conic, Pieces, Price, linked
 from privfair_cvx._model.terms.roles import LevelledCost, Measure, ZeroLimit
 
 

@@ -7,11 +7,12 @@ from typing import Any
 
 from privfair_cvx._base.checks import Array
 from privfair_cvx._base.errors import InputError
+from privfair_cvx._model.expressions.atoms import mixture
 from privfair_cvx._model.sources.outcomes import Outcomes
 from privfair_cvx._model.sources.source import Source
 from privfair_cvx._model.terms.algebra import CAP, Term, as_axes, as_real, axes_arguments
 from privfair_cvx._model.terms.f_information import Band
-from privfair_cvx._model.terms.forms import Conic, Price, linked, mixture, tiled
+from privfair_cvx._model.terms.forms import Conic, Price, linked, tiled
 from privfair_cvx._model.terms.roles import LevelledCost, Measure, ZeroLimit
 
 
