@@ -347,7 +347,7 @@ def program(**arguments):
         ),
         (lambda: pf.Program(FOUR_AXES, minimize=convex(lambda W: W), n_codes=2), "scalar"),
         (lambda: program(maximize="informaton(S)"), "Did you mean 'information'"),
-        (lambda: program(maximize="__import__('os').getcwd()"), "not a term"),
+        (lambda: program(maximize="__import__('os').getcwd()"), "cannot be part of a term"),
         (lambda: program(maximize="information(S) * information(Y)"), "finite number"),
         (lambda: program(maximize="information(S, colour=red)"), "colour"),
         (lambda: program(subject_to="information(S)"), "not a constraint"),
