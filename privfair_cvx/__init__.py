@@ -29,6 +29,7 @@ __all__ = [
     "Result",
     "SolverError",
     "Source",
+    "check_optimality",
     "datasets",
     "divergence",
     "export",
@@ -42,6 +43,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "_blocks.optimality": ["check_optimality"],
     "_encoder.classifier": ["PrivFairClassifier"],
     "_encoder.estimator": ["PrivFairEncoder"],
     "_encoder.export.targets": ["export"],
@@ -65,6 +67,7 @@ if _typing.TYPE_CHECKING:
     from privfair_cvx import datasets, plots, terms
     from privfair_cvx._base.errors import InputError, PrivFairError, PrivFairWarning, SolverError
     from privfair_cvx._base.units import BIT
+    from privfair_cvx._blocks.optimality import check_optimality
     from privfair_cvx._encoder.classifier import PrivFairClassifier
     from privfair_cvx._encoder.estimator import PrivFairEncoder
     from privfair_cvx._encoder.export.targets import export

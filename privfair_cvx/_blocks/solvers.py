@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -62,6 +62,16 @@ def _was_interrupted(raw: Any, solver: str) -> bool:
     return solver == "SCS" and raw["info"]["status_val"] == -5
 
 
+def _why_refused(problem: Any, solver: str) -> str:
+    """Only ECOS lacks some kinds of cone, and CVXPY does not say which one it missed."""
+    if solver == "ECOS":
+        with suppress(cp.SolverError):
+            cones = problem.get_problem_data(cp.CLARABEL)[0]["dims"]
+            if cones.p3d or cones.pnd or cones.psd:
+                return f"has no {'semidefinite' if cones.psd else 'power'} cone"
+    return "raised an error"
+
+
 def call(
     problem: Any, solver: str, extra: dict[str, float], deadline: float = math.inf
 ) -> str | None:
@@ -90,7 +100,7 @@ def call(
                 return f"said {solution.status}"
             problem.unpack(solution)
     except cp.SolverError:
-        return "raised an error"
+        return _why_refused(problem, solver)
     return None
 
 

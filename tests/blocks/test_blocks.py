@@ -119,3 +119,40 @@ def test_a_missing_solver_is_named(monkeypatch):
     monkeypatch.setattr(solvers, "installed", lambda: ("CLARABEL", "SCS"))
     with pytest.raises(pf.InputError, match="ECOS is not installed"):
         slides(n_codes=2).solve(pf.Joint(solver="ecos"))
+
+
+def test_a_solver_that_lacks_a_cone_says_so():
+    need("ECOS")
+    result = slides(privacy="power:1.37", n_codes=2).solve(
+        pf.Joint(solver="ECOS", max_iterations=1)
+    )
+    assert result.fallbacks == {"ECOS has no power cone; used CLARABEL": 1}
+
+
+def test_an_edited_block_is_sent_to_check_optimality():
+    blocks = slides().blocks()
+    row = blocks.row(0)
+    with pytest.raises(pf.InputError, match="check_optimality"):
+        blocks.certify(cp.Problem(row.objective, row.constraints))
+
+
+def test_a_block_shows_its_equation_and_which_terms_are_held():
+    problem = slides(alpha=2, beta=0.25)
+    leakage = r"0.25\,\sum_{y,u} p(y)\, m_u\, f(W_{yu} / m_u)"
+    row, frozen = (problem.blocks(fairness_step=s).row(4) for s in ("exact", "frozen"))
+    assert "Equation (6)" in row._repr_markdown_()
+    assert rf"\tilde{{I}}(S;U) - {leakage} - 2\,I(Z;U) +" in row._repr_markdown_()
+    assert r"- 2\,\tilde{I}(Z;U)" in frozen._repr_markdown_()
+    marginal = problem.blocks().marginal()._repr_markdown_()
+    assert "Equation (7)" in marginal
+    assert rf"& - {leakage} + \Lambda" in marginal
+
+
+def test_the_joint_block_shows_its_limits_and_keeps_names_out_of_its_formula():
+    source = pf.Source(slides().source.joint, axes=["S", "a$`b", "Y"])
+    limits = [pf.terms.information("a$`b") <= 1e-5, "I(S;U) <= 0.3"]
+    program = pf.Program(source, maximize="I(S;U)", subject_to=limits)
+    _, formula, legend = program.blocks().joint()._repr_markdown_().split("$$")
+    assert r"& \tilde{I}(S;U) \\" in formula
+    assert r"T_{2} \le 10^{-5} \\ & I(S;U) \le 0.3" in formula
+    assert "``information('a$`b')``" in legend

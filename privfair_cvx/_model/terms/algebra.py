@@ -44,6 +44,34 @@ class Combines:
     def _text(self, *, brief: bool) -> str:
         raise NotImplementedError
 
+    def to_cvxpy(self, source: Source, channel: Any) -> tuple[Any, list[Any]]:
+        """This term, or convex sum of terms, for a CVXPY problem of your own.
+
+        Args:
+            source: The distribution.
+            channel: p(u|y) as `[y, u]`: a `cp.Variable`, or an affine expression. Your problem
+                must make its entries nonnegative, and its rows sum to 1.
+
+        Returns:
+            A convex expression, and constraints that your problem must hold. The expression may
+                have variables of its own, and is the term's value where they make it least. So
+                only minimise it, or limit it from above.
+
+        Raises:
+            InputError: If the sum is not convex.
+
+        Examples:
+            >>> import cvxpy as cp, privfair_cvx as pf
+            >>> bit, W = pf.Source([1, 1], axes=["Y"]), cp.Variable((2, 2), nonneg=True)
+            >>> rate, needs = pf.terms.information("Y").to_cvxpy(bit, W)
+            >>> own = [cp.sum(W, axis=1) == 1, cp.trace(W) / 2 >= 0.9]
+            >>> print(round(cp.Problem(cp.Minimize(rate), needs + own).solve("CLARABEL"), 4))
+            0.3681
+        """
+        from privfair_cvx._blocks.posing import pose_sum
+
+        return pose_sum(self, source, channel)
+
     def __add__(self, other: Combines | float) -> Sum:
         mine, theirs = self._sum(), as_sum(other, "Whatever is added to a term")
         weights = dict(mine.parts)
@@ -218,6 +246,15 @@ class Constraint:
         return self._written or f"{self.term} {self.sense} {number_text(self.limit)}"
 
     __repr__ = __str__
+
+    def to_cvxpy(self, source: Source, channel: Any) -> list[Any]:
+        """This constraint, if it is convex, as a list of CVXPY constraints on `channel[y, u]`.
+
+        The arguments are those of a term's `to_cvxpy`.
+        """
+        from privfair_cvx._blocks.posing import pose_constraint
+
+        return pose_constraint(self, source, channel)
 
     def __bool__(self) -> bool:
         raise InputError(

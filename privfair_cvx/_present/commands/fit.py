@@ -14,6 +14,7 @@ from privfair_cvx._present.commands.problem_options import (
     add_problem_arguments,
     check_paths,
     problem_settings,
+    with_solver,
 )
 from privfair_cvx._present.commands.report_option import add_report_argument, check_report, noting
 from privfair_cvx._present.commands.table_options import (
@@ -104,7 +105,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
     """The flags that were given, as the encoder's parameters."""
-    settings = problem_settings(arguments) | quantising_flags(arguments)
+    settings = with_solver(problem_settings(arguments), arguments.solver) | quantising_flags(
+        arguments
+    )
     if "seed" in settings:
         settings["random_state"] = settings.pop("seed")
     if arguments.categorical:

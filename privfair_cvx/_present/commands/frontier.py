@@ -26,6 +26,7 @@ from privfair_cvx._present.commands.problem_options import (
     check_paths,
     problem_settings,
     program_settings,
+    with_solver,
 )
 from privfair_cvx._present.commands.report_option import add_report_argument, check_report
 from privfair_cvx._present.commands.table_options import (
@@ -46,6 +47,7 @@ _OF_A_SWEEP = {
     "checkpoint": "--checkpoint",
     "critical_beta": "--critical-beta",
     "method": "--method",
+    "solver": "--solver",
     "seed": "--seed",
 }
 
@@ -195,6 +197,7 @@ def _sweep(
             raise InputError("--critical-beta needs the weight beta, which a program lacks.")
     elif arguments.critical_beta and len(values_of(swept.get("privacy", ()))) > 1:
         raise InputError("--critical-beta depends on the divergence. Give --privacy only one.")
+    options = with_solver(options, arguments.solver)
     options |= {name: getattr(arguments, name) for name in ("certify", "n_jobs", "checkpoint")}
     return frontier(declared, **options, **swept)
 

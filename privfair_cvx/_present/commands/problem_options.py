@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,12 @@ def add_problem_arguments(parser: argparse.ArgumentParser, *, lever: Any = float
         "tries to; or a local method: newton, joint, admm (Algorithm 1) or gradient",
     )
     group.add_argument(
+        "--solver",
+        metavar="NAME",
+        help="the conic solver for the blocks of the method admm or joint: CLARABEL (default), "
+        "ECOS or SCS",
+    )
+    group.add_argument(
         "--seed", type=int, metavar="N", help="the seed of the random starts (default 0)"
     )
 
@@ -57,6 +64,20 @@ def problem_settings(arguments: argparse.Namespace) -> dict[str, Any]:
     """The flags that were given, by the library's names."""
     names = [*LEVERS, "privacy", "fairness", "n_codes", "method", "seed"]
     return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+
+
+def with_solver(options: dict[str, Any], solver: str | None) -> dict[str, Any]:
+    """The same options, with the solver set in their method, which may have come from a file."""
+    from privfair_cvx._solve.local.settings import METHODS
+
+    if solver is None:
+        return options
+    method = options.get("method")
+    if isinstance(method, str) and method in METHODS:
+        method = METHODS[method]()
+    if not hasattr(method, "solver"):
+        raise InputError("--solver needs a method that takes one. Add --method admm or joint.")
+    return options | {"method": replace(method, solver=solver)}  # type: ignore[type-var]
 
 
 def add_program_arguments(parser: argparse.ArgumentParser) -> Any:

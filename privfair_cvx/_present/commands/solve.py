@@ -15,6 +15,7 @@ from privfair_cvx._present.commands.problem_options import (
     check_paths,
     problem_settings,
     program_settings,
+    with_solver,
 )
 
 if TYPE_CHECKING:
@@ -68,6 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     flags = problem_settings(arguments) | program_settings(arguments)
     declared, options = read_problem(arguments.problem, flags)
+    options = with_solver(options, arguments.solver)
     if isinstance(declared, ProgramText):
         declared.check_names()
     result = (declared() if isinstance(declared, ProgramText) else declared).solve(**options)
@@ -98,7 +100,7 @@ def _figures(result: Result) -> dict[str, Any]:
     """An infeasible program has no objective and no bounds."""
     feasible = result.channel is not None
     own = vars(result.problem.evaluate(result.channel)) if feasible else {"objective": None}
-    names = ["values", "method", "status", "collapsed", "message", "prices"]
+    names = ["values", "method", "status", "collapsed", "message", "prices", "fallbacks"]
     bounds = ["lower_bound", "upper_bound", "global_gap"]
     return (
         own

@@ -158,3 +158,23 @@ def test_ctrl_c_at_any_stage_still_writes_both_files(capsys, tmp_path, monkeypat
     assert (code, pf.load(proof).status, pf.load(output).status) == (130, *["interrupted"] * 2)
     assert pf.verify(proof).ok
     assert ("no proof of a bound" in err) == (pf.load(proof).certificate is None)
+
+
+def test_the_solver_flag_joins_a_files_method_and_a_missing_cone_is_named(capsys, tmp_path):
+    pytest.importorskip("ecos")
+    path = tmp_path / "problem.toml"
+    path.write_text('method = {name = "joint", max_iterations = 1}\n' + EXAMPLE.read_text())
+    flags = ["--solver", "ecos", "--privacy", "power:1.37", "--codes", 2, "--json"]
+    code, out, _ = privfair(capsys, "solve", path, *flags)
+    assert (code, json.loads(out)["fallbacks"]) == (0, {"ECOS has no power cone; used CLARABEL": 1})
+
+
+@pytest.mark.parametrize("command", ["solve", "frontier"])
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [(["SCS"], "Add --method admm or joint"), (["SCZ", "--method", "admm"], "Did you mean 'SCS'")],
+)
+def test_a_solver_that_would_not_be_used_is_refused(capsys, command, flags, message):
+    code, _, err = privfair(capsys, command, EXAMPLE, "--beta", 0.3, "--solver", *flags)
+    assert code == 2
+    assert message in err
