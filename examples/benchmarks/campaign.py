@@ -1,7 +1,8 @@
 """Seeded random programs on awkward sources: each is solved, challenged, saved and verified.
 
 `python campaign.py FIRST COUNT LOG` runs other seeds, and adds each trial to LOG as a line of JSON
-when it ends. Run again, it goes on from there.
+when it ends. Run again, it goes on from there. A fourth argument names the one kind of program to
+draw.
 """
 
 import json
@@ -17,17 +18,17 @@ from twists import draw_trial
 import privfair_cvx as pf
 
 # The search was developed on lower seeds, so it is judged on these.
-SEEDS = range(400_000, 402_000)
+SEEDS = range(700_000, 702_000)
 DECIDED = ("optimal", "infeasible", "unbounded")
 
 
-def trial(seed):
-    name, drawn = draw_trial(seed)
+def trial(seed, kind=None):
+    name, drawn = draw_trial(seed, kind)
     run = {"seed": seed, "kind": name, "status": None, "faults": [], "seconds": 0.0}
     try:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "proof.json"
-            (result, rival, faults), seconds = cpu_timed(run_trial, seed, path)
+            (result, rival, faults), seconds = cpu_timed(run_trial, seed, path, kind)
             slack = pf.verify(path).slack
     except Exception as error:
         is_refusal = isinstance(error, pf.SolverError | pf.InputError)
@@ -69,10 +70,10 @@ def report(runs):
             )
 
 
-def resume(seeds, log):
+def resume(seeds, log, kind=None):
     runs = list(map(json.loads, log.read_text().splitlines())) if log.exists() else []
     for seed in sorted(set(seeds) - {run["seed"] for run in runs}):
-        runs.append(trial(seed))
+        runs.append(trial(seed, kind))
         with log.open("a") as file:
             print(json.dumps(runs[-1]), file=file)
     return runs
@@ -86,4 +87,4 @@ def main():
 
 if __name__ == "__main__":
     first, count = map(int, sys.argv[1:3])
-    report(resume(range(first, first + count), Path(sys.argv[3])))
+    report(resume(range(first, first + count), Path(sys.argv[3]), *sys.argv[4:5]))

@@ -1,11 +1,12 @@
 """A challenger that tries to beat a bound. It shares nothing with the package.
 
-It has its own formula for each term, which is a dict of its kind and arguments. It solves a linear
-program over sampled posteriors, any solution of which is a real channel. Where that cannot pose the
-program, it climbs at random instead.
+A term is a dict of its kind and arguments, and its formula here is the definition in the manual's
+table of measures. The challenger always tries U = Y and other deterministic channels. It also
+solves a linear program over sampled posteriors, any solution of which is a real channel. Where that
+cannot pose the program, it climbs at random instead.
 """
 
-from itertools import combinations, permutations
+from itertools import combinations, permutations, product
 
 import numpy as np
 from scipy.optimize import brentq, linprog
@@ -37,6 +38,8 @@ INFINITE = {
     "inverse_ratio(t*log(t))": F["reverse_kl"],
     "(t-1)**2*(t+1)/t": lambda t: (t - 1) ** 2 * (t + 1) / t,
 }
+# These are finite at every ratio, though on a skewed source they are too large for a float.
+STEEP = {"exp(t-1)-t": lambda t: np.exp(t - 1) - t}
 # Functions of posteriors [k, code], for `expected`.
 OF_POSTERIOR = {
     "sum_squares(q)": lambda q: (q**2).sum(axis=0),
@@ -55,10 +58,14 @@ OF_CHANNEL = {
 LOGARITHMS = ("maximal_leakage", "sibson")  # Each is a multiple of the logarithm of a sum.
 LINEAR = ("distortion", "convex")  # With a matrix, each is linear, and names the codes.
 CAPS = ("ldp", "lift", "per_code", *LOGARITHMS)
+WORST_CASES = ("minimum", "maximum")
 
 
 def _tables(joint, term):
     """p(c, k, y), as a list over c, with a row for every value k."""
+    if isinstance(term.get("given"), dict):  # One group, with its own distribution.
+        group = joint[:, term["given"]["Z"]]
+        return [group / group.sum()]
     if "given" in term:
         return joint if term["given"] == "S" else joint.swapaxes(0, 1)
     return [{"S": joint.sum(1), "Z": joint.sum(0), "Y": np.diag(joint.sum((0, 1)))}[term["of"]]]
@@ -72,6 +79,8 @@ def _rates(table, columns):
 
 def by_code(joint, term, columns):
     """Each column's share of each part of the term, as [part, column]."""
+    if term["term"] in WORST_CASES:
+        return np.vstack([by_code(joint, case, columns) for case in term["cases"]])
     kind, tables = term["term"], _tables(joint, term)
     if kind == "accuracy":
         gain = term.get("gain", np.eye(len(tables[0])))
@@ -88,10 +97,10 @@ def by_code(joint, term, columns):
         return rates[0].max(axis=0)[None]
     if kind == "sibson":
         return (priors[0] @ rates[0] ** term["order"])[None] ** (1 / term["order"])
-    total, f = 0, (F | FORMULAS | INFINITE)[term.get("divergence", "kl")]
+    total, f = 0, (F | FORMULAS | INFINITE | STEEP)[term.get("divergence", "kl")]
     for prior, r in zip(priors, rates, strict=True):
         m = prior @ r / prior.sum()
-        with np.errstate(divide="ignore"):
+        with np.errstate(divide="ignore", over="ignore"):
             total += m * (prior @ f(np.where(m > 0, r, 1) / (m + (m == 0))))
     return total[None]
 
@@ -137,9 +146,19 @@ def _in_own_units(term, level):
     return _multiple(term) * np.log(level) if term["term"] in LOGARITHMS else level
 
 
+def _linear(joint, matrix, columns):
+    """Each column's share. A pair that is never used costs nothing, even if it is forbidden."""
+    return joint.sum(axis=(0, 1)) @ (np.where(columns > 0, matrix, 0) * columns)
+
+
 def value(joint, term, channel):
     if term["term"] in LINEAR and "matrix" in term:
-        return joint.sum(axis=(0, 1)) @ (term["matrix"] * channel).sum(axis=1)
+        return _linear(joint, term["matrix"], channel).sum()
+    if term["term"] == "entropy":
+        p_u = joint.sum(axis=(0, 1)) @ channel
+        return -xlogy(p_u, p_u).sum()
+    if term["term"] == "minimum":
+        return by_code(joint, term, channel).sum(axis=1).min()
     if term["term"] == "convex":
         return OF_CHANNEL[term["function"]](channel)
     if _is_cone(term):
@@ -157,12 +176,53 @@ def objective(joint, gains, channel):
     return sum(weight * value(joint, term, channel) for weight, term in gains)
 
 
+def unit_of(term, limit):
+    """What a miss is measured in, for a term whose numbers have the user's own scale."""
+    if "matrix" in term:
+        return abs(limit) or 1.0
+    return np.abs(term["gain"]).max() if "gain" in term else 1.0
+
+
 def excess(joint, limits, channel):
     """The most by which a channel breaks a constraint."""
     signed = [
-        (value(joint, t, channel) - x) * (1 if sense == "<=" else -1) for t, sense, x in limits
+        (value(joint, t, channel) - x) / unit_of(t, x) * (1 if sense == "<=" else -1)
+        for t, sense, x in limits
     ]
     return max(signed, default=0.0)
+
+
+def is_unbounded_by(joint, gains, limits, channel):
+    """Whether the channel is feasible, and earns a reward that is infinite and not only huge.
+
+    A rare code can earn that while it breaks a limit of zero by less than rounding. So such a limit
+    is held against each code.
+    """
+    exact = [(weight, term) for weight, term in gains if term.get("divergence") not in STEEP]
+    zeros = [term for term, sense, x in limits if x == 0 and term["term"] not in (*CAPS, *LINEAR)]
+    each_code = [({"term": "per_code", "inner": term}, "<=", 1e-9) for term in zeros]
+    is_feasible = excess(joint, limits + each_code, channel) <= 1e-14
+    return is_feasible and objective(joint, exact, channel) == np.inf
+
+
+def best_deterministic(joint, gains, limits, n_codes, seed, count=150):
+    """The objective of the best feasible channel that sends each symbol to one code, or None.
+
+    It tries them all if they are few. Otherwise it tries U = Y, a constant, and random ones.
+    """
+    n, rng = joint.shape[2], np.random.default_rng(seed)
+    used = [term for _, term in gains] + [term for term, _, _ in limits]
+    matrices = [term["matrix"] for term in used if "matrix" in term]
+    size = n_codes or (matrices[0].shape[1] if matrices else n)
+    maps = [np.minimum(np.arange(n), size - 1), *(matrix.argmin(axis=1) for matrix in matrices)]
+    if size**n <= count:
+        maps += map(np.array, product(range(size), repeat=n))
+    else:
+        maps += [rng.integers(1 + k % size, size=n) for k in range(count)]
+    channels = [np.eye(size)[list(codes)] for codes in dict.fromkeys(map(tuple, maps))]
+    with np.errstate(invalid="ignore"):
+        scores = [objective(joint, gains, W) for W in channels if excess(joint, limits, W) <= 0]
+    return max((score for score in scores if not np.isnan(score)), default=None)
 
 
 def _sample(joint, limits, near, rng, count):
@@ -204,10 +264,14 @@ def challenge(joint, gains, limits, near, seed, count=400, tolerance=1e-11):
     matrix = next((term["matrix"] for term in used if term["term"] == "distortion"), None)
     names = np.repeat(np.arange(1 if matrix is None else matrix.shape[1]), t.shape[1])
     t = np.tile(t, names.max() + 1)
+    if matrix is not None:  # Columns that cost a great deal would spoil the solver's scaling.
+        costs = _linear(joint, matrix[:, names], t)
+        kept = costs <= 1e4 * max(matrix.min(axis=1).max(), matrix[matrix > 0].min(initial=1e99))
+        t, names = t[:, kept], names[kept]
 
     def parts(term):
         if term["term"] in LINEAR:
-            return (joint.sum(axis=(0, 1)) @ (term["matrix"][:, names] * t))[None]
+            return _linear(joint, term["matrix"][:, names], t)[None]
         return by_code(joint, term, t)
 
     # The variables are each column's mass, and then the largest part of each weighted cost.

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from challenger import CAPS, FORMULAS, INFINITE, OF_CHANNEL, OF_POSTERIOR, value
+from challenger import CAPS, FORMULAS, INFINITE, OF_CHANNEL, OF_POSTERIOR, STEEP, value
 from draws import draw, draw_source, draw_term
 
 LEAKAGE = {"term": "information", "of": "Y"}
@@ -174,6 +174,82 @@ def few_codes(rng):
     return trial
 
 
+def skewed_source(rng):
+    """Some symbols are ten to ten thousand times as rare as others."""
+    joint = small_source(rng)
+    joint = joint / joint.sum(axis=(0, 1)) * 10 ** rng.uniform(-4, 0, joint.shape[2])
+    return joint / joint.sum()
+
+
+def any_limited_term(rng, joint):
+    if rng.random() < 0.4:
+        inner = draw_cap(rng, joint, pick(rng, ["maximal_leakage", "sibson"]))
+        return {"term": "per_code", "inner": inner}
+    if rng.random() < 0.5:
+        return draw_cap(rng, joint, pick(rng, [*CAPS, "metric", "delta"]))
+    return draw_term(rng, joint, reward=False)
+
+
+def skewed(rng):
+    joint = skewed_source(rng)
+    return with_cost(rng, joint, any_limited_term(rng, joint))
+
+
+def loose_limit(rng):
+    """A limit near the value of U = Y or far above it, perhaps beside a floor that U = Y meets."""
+    joint = skewed_source(rng) if rng.random() < 0.7 else small_source(rng)
+    cost, reward = any_limited_term(rng, joint), pick(rng, [LEAKAGE, relevance(rng)])
+    copy = np.eye(joint.shape[2])
+    most = value(joint, cost, copy)
+    most = most if most < np.inf else rng.uniform(3, 12)
+    limits = [(cost, "<=", float(most * pick(rng, [0.8, 0.99, 1.01, 1.2, 3]) + 1e-6))]
+    if rng.random() < 0.3:
+        limits.append(limit_on(rng, joint, reward, ">="))
+    return Trial(joint, [(1.0, reward)], limits)
+
+
+def extreme_entries(rng):
+    """A limit on a distortion or a gain whose entries run from 1e-9 to 1e12, or are infinite."""
+    joint, scale = small_source(rng), 10 ** rng.uniform(-9, 12)
+    n = joint.shape[2]
+    if rng.random() < 0.2:
+        gain = {"term": "accuracy", "of": "S", "gain": scale * rng.random((3, len(joint)))}
+        return Trial(joint, [(-1.0, LEAKAGE)], [limit_on(rng, joint, gain, ">=")])
+    matrix = rng.integers(0, 5, (n, 3)).astype(float)
+    matrix[:, 2] = 5  # The last code is an erasure, which is always allowed.
+    limit = joint.sum(axis=(0, 1)) @ matrix.min(axis=1)
+    limit += rng.uniform(0.05, 0.9) * (5 - limit)
+    if rng.random() < 0.3:
+        matrix, limit = scale * matrix, scale * limit
+    else:  # Each symbol's worse code is all but forbidden.
+        worse = (matrix[:, 1] > matrix[:, 0]).astype(int)
+        matrix[np.arange(n), worse] = pick(rng, [*10 ** rng.uniform(3, 12, 4), np.inf])
+    distortion = {"term": "distortion", "matrix": matrix}
+    return Trial(joint, [(-1.0, LEAKAGE)], [(distortion, "<=", float(limit))])
+
+
+def floor_with_few_codes(rng):
+    while len(joint := small_source(rng)) > 2:
+        pass
+    n_codes, reward = pick(rng, [2, 2, 3]), relevance(rng) | {"of": pick(rng, "SZ")}
+    reached = value(joint, reward, np.eye(n_codes)[rng.integers(n_codes, size=joint.shape[2])])
+    least = value(joint, reward, np.ones((joint.shape[2], 1)))
+    floor = least + rng.uniform(0.3, 1.1) * (reached - least) - 1e-9
+    gain = (1.0, relevance(rng)) if reward["of"] == "Z" else (-1.0, LEAKAGE)
+    return Trial(joint, [gain], [(reward, ">=", float(floor))], n_codes=n_codes)
+
+
+def seemingly_unbounded(rng):
+    """A reward that can be infinite, under a limit of zero, or one that is finite but huge."""
+    if rng.random() < 0.25:
+        return Trial(skewed_source(rng), [(1.0, LEAKAGE | {"divergence": pick(rng, STEEP)})], [])
+    while (joint := small_source(rng)).shape[2] > 3:
+        pass
+    reward = {"term": "information", "of": pick(rng, "SY"), "divergence": pick(rng, INFINITE)}
+    cost = {"term": pick(rng, ["total_variation", "information", "maximal_leakage"]), "of": "Z"}
+    return Trial(joint, [(1.0, reward)], [(cost, "<=", 0.0)])
+
+
 TWISTS = {
     "Scaled by 1e-12 to 1e12": scaled,
     "A floor at its greatest value": greatest_floor,
@@ -186,14 +262,19 @@ TWISTS = {
     "accuracy with given": side_information,
     "A convex constraint": own_constraint,
     "Two codes": few_codes,
+    "A skewed source": skewed,
+    "A loose or slack limit": loose_limit,
+    "Entries from 1e-9 to 1e12": extreme_entries,
+    "A floor with few codes": floor_with_few_codes,
+    "Seemingly unbounded": seemingly_unbounded,
 }
 FIRST_TWISTED = 100_000  # Lower seeds draw the plain programs.
 
 
-def draw_trial(seed):
-    """The name of a seed's twist, and its trial."""
+def draw_trial(seed, kind=None):
+    """The name of a seed's twist, and its trial. With `kind`, the twist is that one."""
     names = ["Plain", *TWISTS]
-    name = names[seed % len(names) if seed >= FIRST_TWISTED else 0]
+    name = kind or names[seed % len(names) if seed >= FIRST_TWISTED else 0]
     if name == "Plain":
         return name, Trial(*draw(seed))
     return name, TWISTS[name](np.random.default_rng(seed))

@@ -28,7 +28,9 @@ def test_a_solver_that_fails_on_a_huge_reward_prints_nothing(capfd):
 
 
 def test_a_bound_allows_for_the_rounding_of_a_reward_whose_price_is_huge(tmp_path):
-    assert trials.run_trial(300866, tmp_path / "proof.json")[2] == []
+    assert (
+        trials.run_trial(300866, tmp_path / "proof.json", "A floor at its greatest value")[2] == []
+    )
 
 
 def test_the_challenger_would_catch_a_bound_that_is_a_little_low():
