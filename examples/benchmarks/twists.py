@@ -250,6 +250,46 @@ def seemingly_unbounded(rng):
     return Trial(joint, [(1.0, reward)], [(cost, "<=", 0.0)])
 
 
+def many_classes(rng):
+    """A bottleneck on 6 to 12 ordered classes, which the data shows through noise."""
+    n_classes, n = rng.integers(6, 13), rng.integers(6, 15)
+    distances = np.linspace(0, 1, n_classes)[:, None] - np.linspace(0, 1, n)
+    joint = np.exp(-((distances / rng.uniform(0.1, 0.4)) ** 2))[:, None] * rng.uniform(1, 3, (2, n))
+    joint, reward = joint / joint.sum(), LEAKAGE | {"of": "S"}
+    fairness = [(-rng.uniform(0.2, 2), LEAKAGE | {"of": "Z"})] if rng.random() < 0.3 else []
+    if rng.random() < 0.3:
+        return Trial(joint, [(1.0, reward), *fairness], [limit_on(rng, joint, LEAKAGE, "<=")])
+    return Trial(joint, [(1.0, reward), (-rng.uniform(0.05, 0.9), LEAKAGE), *fairness], [])
+
+
+def code_entropy(rng):
+    joint, cost = small_source(rng), {"term": "entropy", "of": "U"}
+    if rng.random() < 0.25:
+        return Trial(joint, [(1.0, relevance(rng))], [(cost, "<=", rng.uniform(0.1, 1))])
+    gains = [(1.0, relevance(rng)), (-(10 ** rng.uniform(-2.5, -0.5)), cost)]
+    other = draw_term(rng, joint, reward=False)
+    return Trial(joint, gains, [limit_on(rng, joint, other, "<=")] if rng.random() < 0.25 else [])
+
+
+def worst_case(rng):
+    while len(joint := small_source(rng)) > 2 or not joint.any(axis=(0, 2)).all():
+        pass
+    kind = relevance(rng)
+    if rng.random() < 0.6:
+        cases = [kind | {"given": {"Z": z}} for z in (0, 1)]
+        return with_reward(rng, joint, {"term": "minimum", "cases": cases})
+    cases = [{"term": pick(rng, ["information", "total_variation"]), "of": of} for of in "YZ"]
+    return with_cost(rng, joint, {"term": "maximum", "cases": cases})
+
+
+def wide_ldp(rng):
+    """Local privacy on 8 to 13 symbols, of the data or of the groups."""
+    joint = rng.exponential(size=(rng.integers(2, 4), 2, rng.integers(8, 14))) ** 2
+    reward = pick(rng, [LEAKAGE, relevance(rng), LEAKAGE | {"of": "S", "divergence": "chi2"}])
+    limit = {"term": "ldp", "of": "Y" if reward is LEAKAGE else pick(rng, "YYZ")}
+    return Trial(joint / joint.sum(), [(1.0, reward)], [(limit, "<=", 10 ** rng.uniform(-1, 0.7))])
+
+
 TWISTS = {
     "Scaled by 1e-12 to 1e12": scaled,
     "A floor at its greatest value": greatest_floor,
@@ -267,6 +307,10 @@ TWISTS = {
     "Entries from 1e-9 to 1e12": extreme_entries,
     "A floor with few codes": floor_with_few_codes,
     "Seemingly unbounded": seemingly_unbounded,
+    "Many classes": many_classes,
+    "H(U)": code_entropy,
+    "A minimum or a maximum": worst_case,
+    "ldp on many symbols": wide_ldp,
 }
 FIRST_TWISTED = 100_000  # Lower seeds draw the plain programs.
 

@@ -20,6 +20,21 @@ def test_no_trial_has_a_fault_and_each_closes(seed, tmp_path):
     assert result.status in ("optimal", "infeasible")
 
 
+@pytest.mark.parametrize(
+    ("kind", "seed"),
+    [
+        ("A loose or slack limit", 500003),
+        ("A loose or slack limit", 500018),
+        ("Entries from 1e-9 to 1e12", 500001),
+        ("Entries from 1e-9 to 1e12", 500010),
+        ("Seemingly unbounded", 500000),
+        ("Seemingly unbounded", 500015),
+    ],
+)
+def test_the_trials_that_caught_a_false_claim_in_release_0_3(kind, seed, tmp_path):
+    assert trials.run_trial(seed, tmp_path / "proof.json", kind)[2] == []
+
+
 def test_a_solver_that_fails_on_a_huge_reward_prints_nothing(capfd):
     result, _, faults = trials.run_trial(30710)
     assert faults == []
