@@ -1,21 +1,35 @@
-"""Block certificates: the primal value and the dual bound of each concave block as recorded."""
+"""Block certificates: the primal value and the dual bound of each concave block as recorded.
+
+A block is one convex step of a local method, and no part of the theorem.
+"""
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from privfair_cvx._base.records import proofs
 from privfair_cvx._base.records import version_2 as saved
 from privfair_cvx._base.records.version_1 import UTILITY
-from privfair_cvx._verify import version_1
-from privfair_cvx._verify.checks import STEPS_PER_CALL, Array, Rejected, require, shaped
-from privfair_cvx._verify.intervals import Interval, exact
-from privfair_cvx._verify.lagrangian import Lagrangian
-from privfair_cvx._verify.program import Program
-from privfair_cvx._verify.terms.information import Information
-from privfair_cvx._verify.terms.roles import Reward
+from privfair_cvx._verify.claims import require_feasible
+from privfair_cvx._verify.elaborator.duals import elaborate
+from privfair_cvx._verify.kernel.caps import LDP
+from privfair_cvx._verify.kernel.catalog import divergence_of, total_variation
+from privfair_cvx._verify.kernel.checks import STEPS_PER_CALL, Array, Rejected, require, shaped
+from privfair_cvx._verify.kernel.intervals import Interval, exact, exp, sum_above
+from privfair_cvx._verify.kernel.lagrangian import Lagrangian
+from privfair_cvx._verify.kernel.program import Program, Total
+from privfair_cvx._verify.kernel.terms import (
+    Boxed,
+    Decisions,
+    Information,
+    Linear,
+    NormalForm,
+    Term,
+)
 
 _SLACK = 2e-9  # A block's figures come from a search of their own, which ends at 1e-9.
 _GRID = np.linspace(0, 1, 33)[:, None]
@@ -43,7 +57,7 @@ def _separable(program: Program, block: proofs.Row | proofs.Marginal) -> tuple[I
     require(is_feasible, "a block's point is infeasible")
     costs = {
         j: (term, float(-weight))
-        for j, weight in program.weights.items()
+        for j, weight in program.aims[0].weights.items()
         if weight < 0 and isinstance(term := program.terms[j], Information)
     }
     leakages = [cost for cost in costs.values() if cost[0].outcomes.is_data]
@@ -76,9 +90,11 @@ def _separable(program: Program, block: proofs.Row | proofs.Marginal) -> tuple[I
     # The search took each function to be concave, and compares three of its values at a time.
     least = min(block.floor, np.min(getattr(block, "p_u", 1.0)))
     require(least > 0, "a block's p(u) is not positive")
-    room = sum(
-        4 * n_codes * price * term.allowance_up_to(1 / least) for term, price in costs.values()
-    )
+    room = 0.0
+    for term, price in costs.values():
+        largest = max(1 / least, float((1 / term.outcomes.share).high.max()))
+        f = divergence_of(term.f.record, program.setting.own_f, largest)
+        room += 4 * n_codes * price * f.allowance
     return gain(point[None]).sum(None), float((block.nu + exact(maxima).sum() + room).high)
 
 
@@ -102,35 +118,63 @@ def _joint(
     program: Program, block: proofs.Joint | proofs.FirstJoint, *, is_feasible: bool
 ) -> tuple[Interval, float]:
     """The whole subproblem, in which each reward is replaced by its decoders."""
-    require(block.point.ndim == 2, "a block's point is not a channel")
-    n_codes = block.point.shape[1]
-    point = program.channel(shaped(block.point, len(program.p), n_codes))
-    values = program.values(point)
+    point = program.channel(block.point, len(program.p))
+    n_codes = point.shape[1]
     if is_feasible:
-        program.require_feasible(values)
+        require_feasible(program, program.values(point))
     decoders = block.decoders if isinstance(block, proofs.Joint) else [(UTILITY, block.scores)]
-    held = {}
-    for j, decoder in dict(decoders).items():
-        term = program.terms[j]
-        if not isinstance(term, Reward):
-            raise Rejected(f"term {j} has decoders, but is not a reward")
-        held[j] = term.decoder_scores(shaped(decoder, len(decoder), n_codes))
-        if program.weights.get(j, 0) > 0:
-            values[j] = (program.p[:, None] * held[j] * point).sum(None)
-    primal = program.objective(values) if is_feasible else Interval(-np.inf, -np.inf)
+    for j, decoder in decoders:
+        program = _with_decoder(program, j, shaped(decoder, len(decoder), n_codes))
+    primal = program.objective(program.values(point)) if is_feasible else -exact(np.inf)
+    dual = elaborate(program, block)
+    lagrangian = Lagrangian(program, dual)
+    (constant,), scores = lagrangian.rows(n_codes)
+    scores, table = scores[:, 0], shaped(dual.table, len(dual.table), n_codes)
     if isinstance(block, proofs.FirstJoint):
-        return primal, version_1.joint_dual(program, block, n_codes)
+        more, charged = _caps_of_version_1(program, block)
+        constant, scores = sum_above(constant, more.high), sum_above(scores, charged.high)
+    batches = lagrangian.batches(n_codes)
+    highest = np.max([lagrangian.less_costs(scores[:, b], table[:, b]).max() for b in batches])
+    return primal, lagrangian.bound(float(sum_above(constant, highest)))
 
-    lagrangian = Lagrangian(program, block.duals)
-    scores = lagrangian.scores + np.zeros(n_codes)
-    for j, tangents in held.items():  # Here a term's gains are not netted against its charges.
-        lagrangian.weights[j] -= lagrangian.rewarded[j]
-        scores += exact(lagrangian.rewarded[j]) * tangents
-    for charge in block.charges:
-        lagrangian.take_cost(charge)
-    table = shaped(block.table, lagrangian.width, n_codes)
-    reduced_costs = [
-        lagrangian.reduced_costs(scores[:, batch], table[:, batch]).max()
-        for batch in lagrangian.batches(n_codes)
-    ]
-    return primal, lagrangian.bound(np.max(reduced_costs))
+
+def _with_decoder(program: Program, j: int, decoder: Array) -> Program:
+    """The program with a new linear term in place of term j, wherever that is rewarded."""
+
+    def moved(total: Total) -> Total:
+        last = len(program.terms)
+        weights = {last if i == j and w > 0 else i: w for i, w in total.weights.items()}
+        return replace(total, weights=weights)
+
+    held = copy.copy(program)
+    scores = _decoder_scores(program.terms[j], decoder)
+    held.terms = [*program.terms, Linear(program.source.outcomes(None), scores)]
+    held.aims = list(map(moved, program.aims))
+    held.constraints = list(map(moved, program.constraints))
+    return held
+
+
+def _decoder_scores(term: Term, decoder: Array) -> Interval:
+    """An accuracy's decoder weighs its actions, and any other reward's its outcomes."""
+    if isinstance(term, Decisions):
+        return term.outcomes.scores(exact(term.gains.T.reshape(len(term.outcomes), -1)) @ decoder)
+    if not isinstance(term, Boxed):
+        raise Rejected("a term has decoders, but is not a reward")
+    return term.outcomes.scores(shaped(decoder, len(term.outcomes), decoder.shape[1]))
+
+
+def _caps_of_version_1(program: Program, block: proofs.FirstJoint) -> tuple[Interval, Interval]:
+    """A constant and scores for each cap, which no feasible channel makes negative."""
+    limits = {type(program.terms[c.alone or 0]): exact(c.constant) for c in program.constraints}
+    pushes = exact(shaped(block.ldp_duals, *block.point.shape))
+    shrunk = exp(-limits[LDP]) * pushes if LDP in limits else 0.0 * pushes
+    constant = -exact(np.minimum(pushes.low, shrunk.low)).sum().clip(-np.inf, 0).sum()
+    scores = pushes / program.p[:, None]
+    if block.gap_duals.any():
+        groups = total_variation(program.setting, "Z")
+        gaps = shaped(block.gap_duals, groups.width, block.point.shape[1])
+        on_rates = groups.matrix.transposed_times(exact(gaps[None]))
+        scores += groups.outcomes.scores(on_rates / groups.outcomes.prior)
+        spreads = exact(gaps.max(axis=1)) - gaps.min(axis=1)
+        constant += limits.get(NormalForm, 1.0) * spreads.sum()
+    return constant, scores

@@ -1,4 +1,7 @@
-"""Compare each figure that a file claims with what the verifier has recomputed."""
+"""Compare each figure that a file claims with what the verifier has recomputed.
+
+The theorem rests on none of this. It states the kernel's own figures, and any miss of a constraint.
+"""
 
 from __future__ import annotations
 
@@ -6,9 +9,11 @@ import numpy as np
 
 from privfair_cvx._base.records import version_2 as saved
 from privfair_cvx._base.records.reading import Claim
-from privfair_cvx._verify.checks import require
-from privfair_cvx._verify.intervals import Interval, exact
-from privfair_cvx._verify.program import Program, weighed
+from privfair_cvx._verify.kernel.checks import Rejected, require
+from privfair_cvx._verify.kernel.conclusion import Finding
+from privfair_cvx._verify.kernel.intervals import Interval, exact
+from privfair_cvx._verify.kernel.program import Program, Total
+from privfair_cvx._verify.kernel.terms import Decisions, Linear, Term
 
 # A file's figures were computed in plain floating point, and may be off by this share.
 _FIGURE_TOLERANCE = 1e-11
@@ -20,13 +25,52 @@ _TIE = 1e-9
 _OVERDRAFT = 1e-6
 # A solver makes the prices behind a shortfall sum to 1 only this finely.
 _PRICE_TOLERANCE = 1e-6
-# Intervals hold an infinite value as [the largest double, ∞]. Probabilities and weights then shrink
-# the lower end, though not this far.
-_LEAST_INFINITE = 1e200
+# A constraint may be missed by this share of its limit, or of its terms' range if that is wider and
+# at most 1. A limit of zero that a constant channel meets can be met far more finely.
+_TOLERANCE, _TOLERANCE_AT_ZERO = 1e-9, 1e-12
+_MOST_OF_A_LIMIT = 1e-6  # But no limit other than zero may be missed by more than this share of it.
+_ROUNDING = 1e-13  # The share of a term's size that plain floating point may lose.
+
+
+def require_feasible(program: Program, values: list[Interval]) -> None:
+    """An interval may be wider than the tolerance, but only by the rounding of its terms."""
+    for total in program.constraints:
+        excess, allowed, width = -total.at(values), 0.0, 0.0
+        if not excess.high <= 0:
+            allowed, width = _allowed_miss(program, total, values)
+        if not (excess.low <= allowed and excess.high <= allowed + width):
+            raise Rejected(f"the channel misses {total.name} by {float(excess.high):.3g}")
+
+
+def _allowed_miss(program: Program, total: Total, values: list[Interval]) -> tuple[float, float]:
+    """The miss that is allowed, and the further width that its interval may have."""
+    limit, floor, rounding, width = abs(float(total.constant)), 0.0, 0.0, 0.0
+    for j, weight in total.weights.items():
+        term, share = program.terms[j], abs(float(weight))
+        (spread, magnitude), size = _extent(term), abs(float(values[j].middle))
+        floor += share * min(spread, 1.0)
+        size = size if size < np.inf else 0.0
+        rounding += share * (size if isinstance(term, Linear) else max(size, min(magnitude, 1.0)))
+        width += share * magnitude
+    allowed = min(_TOLERANCE * max(limit, floor), _MOST_OF_A_LIMIT * limit)
+    if limit <= 4 * total.doubt:
+        is_firm = all(w < 0 and not program.terms[j].names_codes for j, w in total.weights.items())
+        is_firm = is_firm and total.at([term.least() for term in program.terms]).high >= 0
+        allowed = (_TOLERANCE_AT_ZERO if is_firm else _TOLERANCE) * floor
+    return allowed + _ROUNDING * rounding, _ROUNDING * width
+
+
+def _extent(term: Term) -> tuple[float, float]:
+    """A term's range, and the size of the numbers that its value is computed from."""
+    least, greatest = float(term.least().low), float(term.greatest().high)
+    largest = max(abs(least), abs(greatest))
+    # A gain, a distortion or a user's own function is in the user's units.
+    has_units = isinstance(term, Linear | Decisions) or least > 0 or term.least().high < 0
+    return greatest - least, largest if has_units and largest < np.inf else 1.0
 
 
 def _total_weight(program: Program) -> float:
-    return float(sum(map(abs, program.weights.values())))
+    return float(max(sum(map(abs, aim.weights.values())) for aim in program.aims))
 
 
 def _scale(program: Program) -> float:
@@ -67,18 +111,13 @@ def check_gap(program: Program, certificate: saved.Certificate, objective: Inter
         claims_nothing = own_side == -np.inf and certificate.global_gap == np.inf
         require(claims_nothing, "it takes a bound from a channel that breaks a constraint")
         return False
-    overdraft = _OVERDRAFT if program.budgets else _TIE
+    overdraft = _OVERDRAFT if program.constraints else _TIE
     require(not objective.low - bound > overdraft, "the channel itself scores above the bound")
     require(own_side == program.sign * certificate.objective, "its bounds do not agree")
-    require(own_side < np.inf or is_infinite(objective), "the objective may well be finite")
     gap = np.inf if np.isnan(bound - own_side) else bound - own_side
     is_stated = np.isclose(certificate.global_gap, gap, rtol=_FIGURE_TOLERANCE, atol=0)
     require(is_stated, f"the global gap is {gap:.3g}")
     return bool(gap <= certificate.tolerance)
-
-
-def is_infinite(objective: Interval) -> bool:
-    return bool(objective.high == np.inf and objective.low > _LEAST_INFINITE)
 
 
 def check_no_channel(program: Program, claim: Claim, certificate: saved.Certificate) -> None:
@@ -93,20 +132,19 @@ def check_no_channel(program: Program, claim: Claim, certificate: saved.Certific
         require(stated == {worst} and not has_parts, "it states figures, but no channel")
 
 
-def check_shortfall(program: Program, prices: list[float], bound: float, claimed: float) -> None:
+def check_shortfall(finding: Finding, claimed: float) -> None:
     """How far any channel must miss a constraint, in that constraint's own units.
 
     The bound says that Σ price × miss is at least −bound. Take a channel that meets each constraint
     that the uniform constant channel meets. Its largest miss among the others, times the sum of
     their prices, is then at least −bound too.
     """
+    require(len(finding.prices), "only a proof with prices can rule every channel out")
+    program, bound, prices = finding.program, finding.bound, np.max(finding.prices, axis=0)
     n_codes = (program.n_codes or 1) if program.names_codes else 1
     values = program.values(exact(np.ones((len(program.source.possible), n_codes))) / n_codes)
-    missed = [
-        price
-        for price, budget in zip(prices, program.budgets, strict=True)
-        if (weighed(budget.coefficients, values) - exact(budget.limit)).low > 0
-    ]
+    totals = zip(prices, program.constraints, strict=True)
+    missed = [price for price, total in totals if total.at(values).high < 0]
     # A miss too small for intervals to see leaves only the plainer claim, of all the constraints.
     shortfall = float((-exact(bound) / exact(missed if any(missed) else prices).sum()).low)
     is_proved = claimed <= shortfall * (1 + _PRICE_TOLERANCE)

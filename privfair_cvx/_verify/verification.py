@@ -5,13 +5,28 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from privfair_cvx._base.errors import InputError
 from privfair_cvx._base.rounding import outwards
-from privfair_cvx._verify.findings import Band, Conclusion
-from privfair_cvx._verify.theorem.notation import has_unit
+from privfair_cvx._verify.kernel.conclusion import Conclusion
+from privfair_cvx._verify.kernel.curve import Band
+from privfair_cvx._verify.theorem.notation import aims_at_information, fingerprint
 from privfair_cvx._verify.theorem.page import Page
 from privfair_cvx._verify.theorem.statement import theorem
+
+
+class Checked(NamedTuple):
+    """The kernel's conclusion, with how the file's own channel compares.
+
+    Attributes:
+        gap: How far any feasible channel may score above the file's, or None without a proof.
+        is_sound: Whether the file's channel is feasible within tolerance, and is under the bound.
+    """
+
+    conclusion: Conclusion
+    gap: float | None = None
+    is_sound: bool = False
 
 
 @dataclass
@@ -70,7 +85,7 @@ class Verification:
     statement: str = field(default="", repr=False)
 
     def __post_init__(self) -> None:
-        self._findings: list[Conclusion] = []
+        self._checked: list[Checked] = []
         self._n_points: int | None = None
         self._band: Band | None = None
         self._tolerance = 0.0
@@ -124,25 +139,30 @@ class Verification:
         """
         return self._theorem(unit).latex()
 
+    @property
+    def _findings(self) -> list[Conclusion]:
+        return [one.conclusion for one in self._checked]
+
     def _theorem(self, unit: str) -> Page:
         if not self._findings:
             raise InputError(f"There is no theorem to state. {self.message}")
         return theorem(self._findings, self._band, unit, rigorous=self.rigorous)
 
     @contextmanager
-    def _check(self, name: str) -> Iterator[None]:
-        outer, self.failed = self.failed, name
+    def _check(self, name: str, *, has_cover: bool = False) -> Iterator[None]:
+        self.failed = name
         yield
-        self.failed = outer
-        if name not in self.passed:
-            self.passed.append(name)
+        self.failed = None
+        self.passed += [
+            n for n in (["cover", name] if has_cover else [name]) if n not in self.passed
+        ]
 
     def _conclude(
-        self, findings: list[Conclusion], n_points: int | None, band: Band | None, tolerance: float
+        self, checked: list[Checked], n_points: int | None, band: Band | None, tolerance: float
     ) -> None:
         """Fill in what the checks come to. Only a frontier has a number of points."""
-        self.ok, self._findings, self._n_points = True, findings, n_points
-        self._band, self._tolerance = band, tolerance
+        self.ok, self._checked, self._n_points = True, checked, n_points
+        self._band, self._tolerance, findings = band, tolerance, self._findings
         n_infeasible, n_unbounded, n_unsolved = self._counts().values()
         self.infeasible = n_infeasible == len(findings) and not n_unsolved
         self.unbounded = n_unbounded == len(findings) and not n_unsolved
@@ -154,12 +174,13 @@ class Verification:
         self.slack = max(finding.slack for finding in findings)
         if band is not None:
             self.curve_gap, self.slack = band.gap, band.slack
-        fingerprints = {finding.fingerprint for finding in findings}
+        fingerprints = {fingerprint(finding.record.joint) for finding in findings}
         self.fingerprint = fingerprints.pop() if len(fingerprints) == 1 else None
         self.statement, self.message = self.summary(), self._verdict("nats")
 
-    def _solved(self) -> list[Conclusion]:
-        return [one for one in self._findings if not (one.is_infeasible or one.is_unbounded)]
+    def _solved(self) -> list[Checked]:
+        findings = zip(self._checked, self._findings, strict=True)
+        return [one for one, it in findings if not (it.is_infeasible or it.is_unbounded)]
 
     def _counts(self) -> dict[str, int]:
         return {
@@ -191,8 +212,9 @@ class Verification:
         return ("Verified in ball arithmetic" if self.rigorous else "Verified") + words
 
 
-def _gap_in_words(solved: list[Conclusion], gap: float, channel: str, unit: str) -> str:
-    if unsound := [one for one in solved if not one.is_sound]:
+def _gap_in_words(checked: list[Checked], gap: float, channel: str, unit: str) -> str:
+    solved = [one.conclusion for one in checked]
+    if unsound := [one.conclusion for one in checked if not one.is_sound]:
         slack = max(one.slack for one in unsound)
         by = f" by {outwards(slack, 'upper', '.2g')}" if slack and unit == "nats" else ""
         return f": the bound holds, but the channel may miss a constraint{by}."
@@ -202,5 +224,6 @@ def _gap_in_words(solved: list[Conclusion], gap: float, channel: str, unit: str)
 
 
 def _gap_text(solved: list[Conclusion], gap: float, unit: str) -> str:
-    in_bits = unit == "bits" and all(has_unit(one.record.objective, one.record) for one in solved)
-    return outwards(max(gap, 0.0), "upper", ".3g", in_bits=in_bits) + " bits" * in_bits
+    in_bits = unit == "bits" and all(aims_at_information(one.record) for one in solved)
+    shown = outwards(max(gap, 0.0), "upper", ".3g", in_bits=in_bits)
+    return f"{shown} bits" if in_bits else shown

@@ -6,7 +6,16 @@ import numpy as np
 import pytest
 
 import privfair_cvx as pf
-from privfair_cvx.terms import accuracy, distortion, information, ldp, total_variation
+from privfair_cvx.terms import (
+    accuracy,
+    distortion,
+    information,
+    ldp,
+    maximal_leakage,
+    per_code,
+    sibson,
+    total_variation,
+)
 
 BIT = pf.Source([1, 1], axes=["Y"])
 
@@ -16,18 +25,32 @@ def verified(result, tmp_path):
     return pf.verify(tmp_path / "proof.json")
 
 
+@pytest.mark.parametrize("leakage", [maximal_leakage(), sibson(50.0), information("Y")], ids=str)
+@pytest.mark.parametrize("floor", [[], [information("Y") >= 0.3]], ids=["free", "floor"])
+def test_a_loose_limit_on_each_code_admits_the_copy(leakage, floor, tmp_path):
+    """The rarer symbol's own code leaks log 10, which is under 2.5."""
+    source, limits = pf.Source([9, 1], axes=["Y"]), [per_code(leakage) <= 2.5, *floor]
+    result = pf.Program(source, maximize=information("Y"), subject_to=limits).solve()
+    entropy = -0.9 * math.log(0.9) - 0.1 * math.log(0.1)
+    assert result.objective == pytest.approx(entropy, abs=1e-6)
+    found = verified(result, tmp_path)
+    assert found.optimal
+    assert found.upper_bound >= entropy
+
+
 @pytest.mark.parametrize("unit", [1e-9, 1, 1e6])
 @pytest.mark.parametrize("wrong", [1e3, 1e6, 1e9, 1e12, math.inf])
-def test_a_huge_distortion_does_not_loosen_its_limit(wrong, unit):
+def test_a_huge_distortion_does_not_loosen_its_limit(wrong, unit, tmp_path):
     """The erasure channel is best, and keeps 0.6 of the bit."""
     errors = distortion(unit * np.array([[0, wrong, 1], [wrong, 0, 1]]))
     result = pf.Program(BIT, minimize=information("Y"), subject_to=[errors <= 0.4 * unit]).solve()
     assert result.status == "optimal"
     assert result.objective == pytest.approx(0.6 * math.log(2), abs=1e-6)
     assert result.value(errors) <= 0.4 * unit * (1 + 1e-9)
+    assert verified(result, tmp_path).optimal
 
 
-def test_a_forbidden_pair_is_kept_at_zero_when_no_code_is_open_to_all():
+def test_a_forbidden_pair_is_kept_at_zero_when_no_code_is_open_to_all(tmp_path):
     """Each symbol of a pentagon may go to two codes, which leaves log(5/2)."""
     table = np.where(np.eye(5) + np.roll(np.eye(5), 1, axis=1), 0, math.inf)
     source = pf.Source([1] * 5, axes=["Y"])
@@ -35,6 +58,7 @@ def test_a_forbidden_pair_is_kept_at_zero_when_no_code_is_open_to_all():
     assert result.status == "optimal"
     assert result.objective == pytest.approx(math.log(2.5), abs=1e-6)
     assert not result.channel[np.isinf(table)].any()
+    assert verified(result, tmp_path).optimal
 
 
 def test_a_channel_that_breaks_a_limit_among_huge_entries_is_not_feasible():
@@ -56,11 +80,11 @@ def test_a_rare_code_that_breaks_a_limit_does_not_make_a_program_unbounded(blind
     assert result.objective == pytest.approx(0, abs=1e-6)
 
 
-def test_a_code_that_is_exactly_independent_does_make_it_unbounded():
+def test_a_code_that_is_exactly_independent_does_make_it_unbounded(tmp_path):
     source = pf.Source([[9, 1, 5], [1, 9, 5]], axes=["Z", "Y"])
     reward = information("Y", divergence="reverse_kl")
     program = pf.Program(source, maximize=reward, subject_to=[total_variation("Z") <= 0])
-    assert program.solve().status == "unbounded"
+    assert verified(program.solve(), tmp_path).unbounded
 
 
 def test_a_reward_that_only_overflows_is_refused():

@@ -39,15 +39,15 @@ def check(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tightened():
-    """A copy of a document that claims a bound which is better by 1e-8."""
+    """A copy of a document that claims a bound which is better `by` so much."""
 
-    def tighten(document):
+    def tighten(document, by=1e-8):
         certificate = dict(document["certificate"])
         if document.get("program", {}).get("aim") == "minimize":
-            certificate["lower_bound"] += 1e-8
+            certificate["lower_bound"] += by
         else:
-            certificate["upper_bound"] -= 1e-8
-        certificate["global_gap"] -= 1e-8
+            certificate["upper_bound"] -= by
+        certificate["global_gap"] -= by
         return document | {"certificate": certificate}
 
     return tighten

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from privfair_cvx._verify import intervals
-from privfair_cvx._verify.intervals import Interval, exact
+from privfair_cvx._verify.kernel import intervals
+from privfair_cvx._verify.kernel.intervals import Interval, exact
 
 FLOATS = st.floats(allow_nan=False, allow_infinity=False)
 MODES = pytest.mark.parametrize("mode", [nullcontext, intervals.in_balls])

@@ -15,8 +15,8 @@ import privfair_cvx as pf
 from privfair_cvx._model.divergences.formulas import read_formula
 from privfair_cvx._model.expressions import jets
 from privfair_cvx._model.expressions.trees import as_tree
-from privfair_cvx._verify.formulas import Expansion
-from privfair_cvx._verify.intervals import Interval
+from privfair_cvx._verify.kernel.intervals import Interval
+from privfair_cvx._verify.kernel.own_f.formulas import Expansion
 
 SOURCE = random_source(2, 2, 4, seed=1)
 
@@ -86,7 +86,10 @@ def test_a_band_must_hold_all_of_where_f_is_flat(check, saved, f):
     (cone,) = (charge for charge in charges(document) if charge["role"] == "cone")
     for band in ([cone["band"][0], 1.1999], [0.9001, 1.2], [1, 1]):
         cone["band"] = band
-        assert "flat" in check(document).message
+        if f.startswith("hockey_stick"):  # The kernel knows the band of a built-in f.
+            assert check(document).optimal
+        else:
+            assert "flat" in check(document).message
     document["certificate"]["proof"] = {"argument": "constant"}
     assert "no constraint makes the channel constant" in check(document).message
 

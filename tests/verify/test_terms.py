@@ -12,11 +12,10 @@ from known import TERMS, TERMS_SOURCE, random_channel
 import privfair_cvx as pf
 from privfair_cvx._base.records.statements import Axis
 from privfair_cvx._model.terms.catalog import KINDS
-from privfair_cvx._verify import terms
-from privfair_cvx._verify.checks import Work
-from privfair_cvx._verify.intervals import exact
-from privfair_cvx._verify.source import Source
-from privfair_cvx._verify.terms.roles import Setting
+from privfair_cvx._verify.kernel import catalog as terms
+from privfair_cvx._verify.kernel.checks import Work
+from privfair_cvx._verify.kernel.intervals import exact
+from privfair_cvx._verify.kernel.source import Source
 from privfair_cvx.terms import accuracy, convex, distortion, information
 
 
@@ -41,7 +40,7 @@ def test_a_budget_on_each_term_is_checked_exactly(check, saved, tightened, text)
     document = saved(result)
     for found in (check(document), check(document, rigorous=True)):
         assert found.global_gap == pytest.approx(result.certificate.global_gap, abs=1e-12)
-    assert check(tightened(document)).failed == "bound"
+    assert check(tightened(document, result.certificate.global_gap + 1e-8)).failed == "bound"
     if max(document["prices"].values()) > 1e-4:  # Then a looser budget allows a better channel.
         document["program"]["subject_to"][0]["limit"] += 0.01
         assert check(document | {"blocks": []}).failed == "bound"
@@ -111,10 +110,11 @@ def test_sibsons_minorant_touches_it_and_never_passes_it(order):
     scaled = p_z[:, None] ** (1 / order) * rates
     psi = (p_z @ rates**order) ** (1 / order)
     with np.errstate(all="ignore"):
-        setting = Setting(Source(TERMS_SOURCE.joint, axes, Work()), None)
+        setting = terms.Setting(Source(TERMS_SOURCE.joint, axes, Work()), None)
         term = terms.KINDS["sibson"](setting, order, "Z")
         value = term.value(exact(channel)).middle
-        scores = term.minorant(3.0, None, None)(scaled ** (order - 1)).middle
+        slopes = ((scaled / scaled.max(axis=0)) ** (order - 1))[:, None]
+        scores = term.outcomes.scores(term.sum.minorant(None)(exact([[3.0]]), slopes)).middle
         level = term.level(Fraction(value)).middle
     assert value == pytest.approx(order / (order - 1) * np.log(psi.sum()), abs=1e-12)
     assert level == pytest.approx(psi.sum(), rel=1e-12)

@@ -284,3 +284,27 @@ def test_a_typed_f_is_shown_as_mathematics_and_is_not_said_to_be_in_bits(typed, 
     assert f"f(t) = {shown}." in text
     assert "<= 0.02 " in text
     assert "in bits, except that one under f1 is just the sum above" in text
+
+
+def stated(check, saved, source, **arguments):
+    return " ".join(check(saved(pf.Program(source, **arguments).solve())).statement.split())
+
+
+@pytest.mark.parametrize("size", [2, 60])
+def test_the_order_of_an_axis_is_part_of_the_theorem(check, saved, size):
+    names, table = [f"group {z}" for z in range(size)], np.full((size, 2), 1 / (2 * size))
+    sources = [pf.Source(table, axes={"Z": names[::way], "Y": [0, 1]}) for way in (1, -1)]
+    first, second = (stated(check, saved, source, maximize="I(Y;U)") for source in sources)
+    assert first != second
+
+
+def test_the_theorem_says_what_a_kept_value_and_named_codes_mean(check, saved):
+    kept = stated(check, saved, TERMS_SOURCE, maximize=accuracy("S", given={"Z": 1}))
+    assert "divided by that value's probability" in kept
+    assert "Values of probability zero are left out" in kept
+    assert "exactly 2 values" in stated(check, saved, NOISY_BIT, minimize=HAMMING, floor=0.1)
+
+
+def test_a_worst_case_is_stated_case_by_case(check, saved):
+    text = stated(check, saved, TERMS_SOURCE, maximize="min(I(S;U), 2 * I(Z;U)) - 0.01 * I(Y;U)")
+    assert "maximize -0.01 * I(Y;U) + min( I(S;U), 2 * I(Z;U))" in text

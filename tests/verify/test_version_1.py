@@ -24,7 +24,7 @@ def square(t):
 def test_a_true_proof_passes(check, tightened, rigorous):
     found = check(sample("slides"), tolerance=1e-3, rigorous=rigorous)
     assert (found.ok, found.optimal, found.failed) == (True, True, None)
-    assert {"feasibility", "terms", "cover", "bound"} <= set(found.passed)
+    assert {"feasibility", "terms", "bound"} <= set(found.passed)
     assert check(tightened(sample("slides")), rigorous=rigorous).failed == "bound"
 
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from privfair_cvx._base.records import statements as saved
 from privfair_cvx._base.units import BIT
-from privfair_cvx._verify.checks import Array
-from privfair_cvx._verify.shannon import as_shannon
+from privfair_cvx._verify.kernel.checks import Array
+from privfair_cvx._verify.kernel.entropies import as_shannon
 from privfair_cvx._verify.theorem.page import Display, Page, number
 
 AnyTerm = saved.Term | saved.Inner | saved.Shannon
@@ -22,10 +22,17 @@ _LONGEST_ROW = 72  # In characters, which is about what a printed line holds.
 _LONGEST_SUM = 44  # This leaves room for the words before a sum, and for a limit after it.
 
 # The terms and the divergences that are logarithms, and so have a unit.
-_LOGARITHMIC = ("ldp", "lift", "maximal_leakage", "sibson", "kl", "reverse_kl", "js")
+_LOGARITHMIC = ("entropy", "ldp", "lift", "maximal_leakage", "sibson", "kl", "reverse_kl", "js")
 _OF_NO_VARIABLE = {"convex", "distortion", "per_code"}
-_VARIABLES = "Below, $k$ is a value of the variable that a term measures."
+_VARIABLES = (
+    "Below, $k$ is a value of the variable that a term measures. Values of probability zero are "
+    "left out."
+)
 _CONDITIONS = "Likewise $c$ is a value of the variable that it is given, if it is given any."
+_KEPT = (
+    "Where a term is given one value of an axis, its $p$ is the source conditioned on that value: "
+    "the other values are dropped, and what is left is divided by that value's probability."
+)
 _OTHER = "as the verifier defines it, and is not converted between units"
 _FUNCTIONS = {"log": r"\ln", "exp": r"\exp", "maximum": r"\max", "minimum": r"\min"}
 # What a formula's atoms mean, where they have no usual sign.
@@ -47,7 +54,8 @@ DEFINITIONS = {
     "accuracy": r"$\sum_u \max_a \sum_k \mathrm{gain}(a,k)\,p(k,u)$. Without a gain, it is the "
     "best chance of guessing $k$ from $u$",
     "convex": "the stated function of the channel",
-    "distortion": r"$\sum_{y,u} p(y,u)\,\mathrm{matrix}(y,u)$",
+    "distortion": r"$\sum_{y,u} p(y,u)\,\mathrm{matrix}(y,u)$, in which a pair that is never used "
+    "adds nothing",
     "expected": "the mean over $U$ of the stated function of the posterior $p(k|u)$",
     "information": r"$\sum_{k,u} p(k)\,p(u)\,f(p(u|k)/p(u))$, for the divergence's $f$",
     "ldp": r"the largest $\log(p(u|k)/p(u|k'))$",
@@ -74,10 +82,10 @@ DIVERGENCES = {
 def fingerprint(table: Array) -> str:
     """The SHA-256 of a table as JSON with no spaces, in which whole tables have no decimals."""
     is_whole = bool((abs(table) < 2**53).all() and (table % 1 == 0).all())
-    return _sha_256((table.astype(np.int64) if is_whole else table + 0.0).tolist())
+    return sha_256((table.astype(np.int64) if is_whole else table + 0.0).tolist())
 
 
-def _sha_256(listed: Any) -> str:
+def sha_256(listed: Any) -> str:
     return hashlib.sha256(json.dumps(listed, separators=(",", ":")).encode()).hexdigest()
 
 
@@ -110,6 +118,12 @@ def has_unit(total: saved.Sum, program: saved.Program) -> bool:
     return any(is_logarithmic(term) for term, _ in parts_of(total, program)[:1])
 
 
+def aims_at_information(program: saved.Program) -> bool:
+    """Whether the objective has a unit."""
+    sums = [total for total in (program.objective, *program.worst) if parts_of(total, program)]
+    return any(has_unit(total, program) for total in sums[:1])
+
+
 def _in_bits(nats: float) -> float:
     """The shortest number that gives this double when it is multiplied by log 2."""
     candidates = (float(f"{nats / BIT:.{digits}g}") for digits in range(1, 17))
@@ -121,7 +135,7 @@ class Notation:
 
     def __init__(self, page: Page, *, in_bits: bool) -> None:
         self.page, self.in_bits = page, in_bits
-        self.trusts_own_f = self._is_conditioned = False
+        self.trusts_own_f = self._is_conditioned = self._keeps_a_value = False
         self.unconverted: dict[str, None] = {}  # The symbols of the divergences that have no unit.
         self._kinds: dict[str, bool] = {}  # Whether each needs its general definition.
         self._atoms: dict[str, None] = {}
@@ -132,9 +146,9 @@ class Notation:
     def amount(self, value: float, *, in_nats: bool) -> str:
         return number(_in_bits(value) if in_nats and self.in_bits else value)
 
-    def sum(self, total: saved.Sum, program: saved.Program) -> list[str]:
+    def sum(self, total: saved.Sum, program: saved.Program, *, in_nats: bool) -> list[str]:
         """A row for each few terms. In bits, a weight that joins two units changes with them."""
-        in_nats, pieces = has_unit(total, program), []
+        pieces = []
         for term, weight in parts_of(total, program):
             if self.in_bits and in_nats != is_logarithmic(term):
                 weight = _in_bits(weight) if in_nats else weight * BIT
@@ -144,7 +158,7 @@ class Notation:
         if constant or not pieces:
             pieces.append((constant, self.amount(abs(constant), in_nats=in_nats)))
         signed = [f"{'-' if weight < 0 else '+'} {text}" for weight, text in pieces]
-        signed[0] = "-" * (pieces[0][0] < 0) + pieces[0][1]
+        signed[0] = f"-{pieces[0][1]}" if pieces[0][0] < 0 else pieces[0][1]
         rows = signed[:1]
         for piece in signed[1:]:
             fits = len(self.page.text(f"{rows[-1]} {piece}")) <= _LONGEST_SUM
@@ -185,8 +199,11 @@ class Notation:
             case saved.Divergence():
                 return self._divergence(value)
             case saved.Kept():
-                name = self.page.name
-                kept = [name(k) + f"={name(v)}" * (v is not None) for k, v in value.values.items()]
+                name, self._keeps_a_value = self.page.name, True
+                kept = [
+                    name(axis) if one is None else f"{name(axis)}={name(one)}"
+                    for axis, one in value.values.items()
+                ]
                 return f"({', '.join(kept)})"
             case saved.Matrix():
                 return self._table(value.entries)
@@ -218,7 +235,7 @@ class Notation:
             assert function.coefficients is not None
             constant = f"{number(function.constant)} + " if function.constant else ""
             return rf"{constant}\sum_{{y,u}} {self._table(function.coefficients)}(y,u)\,p(u|y)"
-        digest = _sha_256(msgspec.to_builtins(function.expression, enc_hook=np.ndarray.tolist))
+        digest = sha_256(msgspec.to_builtins(function.expression, enc_hook=np.ndarray.tolist))
         symbol = rf"\mathrm{{F{len(self._functions) + 1}}}"
         return self._functions.setdefault(digest, (symbol, function.name))[0]
 
@@ -277,8 +294,11 @@ class Notation:
 
     def define(self) -> None:
         """Add the definition of each term, divergence and table that has been used."""
-        sentences = [_VARIABLES] * bool(self._kinds.keys() - _OF_NO_VARIABLE)
-        sentences += [_CONDITIONS] * self._is_conditioned
+        sentences = [_VARIABLES] if self._kinds.keys() - _OF_NO_VARIABLE else []
+        if self._is_conditioned:
+            sentences.append(_CONDITIONS)
+        if self._keeps_a_value:
+            sentences.append(_KEPT)
         for kind, is_general in self._kinds.items():
             meaning = (GENERAL_DEFINITIONS if is_general else DEFINITIONS).get(kind, _OTHER)
             sentences.append(f"The term ${_word(kind)}$ is {meaning}.")

@@ -87,7 +87,7 @@ class Page:
         for block in self.blocks:
             if isinstance(block, str):
                 is_new_paragraph = shown and not shown[-1].endswith(r"\]")
-                shown.append("\n" * bool(is_new_paragraph) + block)
+                shown.append(f"\n{block}" if is_new_paragraph else block)
             elif block.columns == "l" and len(block.rows) == 1:
                 shown.append(rf"\[ {block.rows[0][0]} \]")
             else:

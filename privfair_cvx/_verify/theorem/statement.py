@@ -9,12 +9,21 @@ from collections.abc import Sequence
 from privfair_cvx._base.records import statements as saved
 from privfair_cvx._base.rounding import Side, outwards
 from privfair_cvx._base.units import unit_scale
-from privfair_cvx._verify.findings import Band, Conclusion
-from privfair_cvx._verify.theorem.notation import Notation, has_unit, listed_rows
+from privfair_cvx._verify.kernel.conclusion import Conclusion
+from privfair_cvx._verify.kernel.curve import Band
+from privfair_cvx._verify.theorem.notation import (
+    Notation,
+    aims_at_information,
+    fingerprint,
+    has_unit,
+    listed_rows,
+    sha_256,
+)
 from privfair_cvx._verify.theorem.page import Display, Page, number
 
 _DIGITS = ".10g"
 _POINTS_SHOWN = 5  # Of a whole curve.
+_LONGEST_LIST = 200  # In characters. A longer list of values is given by its SHA-256.
 _SIDES: tuple[Side, Side] = ("lower", "upper")
 
 
@@ -26,14 +35,14 @@ def theorem(
     notation, stated = Notation(page, in_bits=unit_scale(unit) != 1), None
     for finding in findings:
         record = finding.record
-        if (source := (finding.fingerprint, record.axes, record.sees)) != stated:
+        if (source := (fingerprint(record.joint), record.axes, record.sees)) != stated:
             _state_source(notation, finding, is_first=stated is None)
             stated = source
         if band is None:
-            _state_program(notation, record)
+            _state_program(notation, finding)
             _state_bounds(notation, finding)
     if band is not None:
-        _state_program(notation, findings[0].record, swept=band.constraint)
+        _state_program(notation, findings[0], swept=band.constraint)
         _state_band(notation, findings, band)
     notation.define()
     arithmetic = (
@@ -44,13 +53,14 @@ def theorem(
     units = f"Informations are in {unit}"
     if others := ", ".join(f"${symbol}$" for symbol in notation.unconverted):
         units += f", except that one under {others} is just the sum above, and is never converted"
-    page.blocks.append(
-        f"{units}. Each number in a program is a double, shown by its shortest "
-        f"decimal{' and then converted' * notation.in_bits}. The check used intervals and no "
-        f"solver. It trusts IEEE 754's rounding, and {arithmetic}."
-        + " It also trusts the $f$ that it was given to be convex and accurate."
-        * notation.trusts_own_f
+    shown = "shortest decimal and then converted" if notation.in_bits else "shortest decimal"
+    closing = (
+        f"{units}. Each number in a program is a double, shown by its {shown}. The check used "
+        f"intervals and no solver. It trusts IEEE 754's rounding, and {arithmetic}."
     )
+    if notation.trusts_own_f:
+        closing += " It also trusts the $f$ that it was given to be convex and accurate."
+    page.blocks.append(closing)
     return page
 
 
@@ -62,7 +72,7 @@ def _state_source(notation: Notation, finding: Conclusion, *, is_first: bool) ->
     opening += f" $p({notation.variables(names)})$ be proportional to"
     if has_counts and (rows := listed_rows(joint)):
         values = [[f"{page.name(a.name)}={page.name(v)}" for v in a.values] for a in record.axes]
-        labels = [", ".join(label) + ":" * bool(label) for label in itertools.product(*values[:-1])]
+        labels = [", ".join(row) + ":" if row else "" for row in itertools.product(*values[:-1])]
         table = [[label, *row] for label, row in zip(labels, rows, strict=True)]
         page.blocks.append(
             f"{opening} these counts, with a column for each ${page.name(names[-1])}$:"
@@ -71,24 +81,36 @@ def _state_source(notation: Notation, finding: Conclusion, *, is_first: bool) ->
     else:
         shape, entries = " by ".join(map(str, joint.shape)), "counts" if has_counts else "doubles"
         page.blocks.append(f"{opening} the table of {shape} {entries} whose SHA-256 is")
-    page.blocks.append(Display("l", [[page.words(finding.fingerprint)]]))
+    page.blocks.append(Display("l", [[page.words(fingerprint(record.joint))]]))
+    page.blocks.append(" ".join(_values_of(page, axis) for axis in record.axes))
 
 
-def _state_program(notation: Notation, record: saved.Program, swept: int | None = None) -> None:
-    page = notation.page
+def _values_of(page: Page, axis: saved.Axis) -> str:
+    """The order of an axis's values says which entries of the table a term means."""
+    opening, size = f"The values of ${page.name(axis.name)}$", len(axis.values)
+    if size > 2 and repr(axis.values) == repr(list(range(size))):
+        return f"{opening} are $0$ to ${size - 1}$."
+    if len(repr(axis.values)) > _LONGEST_LIST:
+        return f"{opening}, in order, have the SHA-256 ${page.words(sha_256(axis.values))}$."
+    return f"{opening} are {', '.join(f'${page.name(value)}$' for value in axis.values)}."
+
+
+def _state_program(notation: Notation, finding: Conclusion, swept: int | None = None) -> None:
+    page, record = notation.page, finding.record
     seen = notation.variables(record.sees or [record.axes[-1].name])
     codes = {None: "any number of values", 1: "one value"}.get(record.n_codes)
-    codes = codes or f"at most {record.n_codes} values"
+    codes = codes or f"{'exactly' if finding.names_codes else 'at most'} {record.n_codes} values"
     floor = rf", in which every $p(u|y) \ge {number(record.floor)}$" if record.floor else ""
     page.blocks.append(
         f"Over the channels $p(u|y)$ from ${seen}$ to a code $U$ with {codes}{floor}, "
         "consider the program"
     )
-    rows = [["", line, ""] for line in notation.sum(record.objective, record)]
+    rows = [["", line, ""] for line in _objective(notation, record)]
     rows[0][0] = rf"\mbox{{{record.aim}}}"
     for k, constraint in enumerate(record.subject_to):
-        own = [["", line, ""] for line in notation.sum(constraint.sum, record)]
-        limit = notation.amount(constraint.limit, in_nats=has_unit(constraint.sum, record))
+        in_nats = has_unit(constraint.sum, record)
+        own = [["", line, ""] for line in notation.sum(constraint.sum, record, in_nats=in_nats)]
+        limit = notation.amount(constraint.limit, in_nats=in_nats)
         sense = r"\le" if constraint.sense == "<=" else r"\ge"
         own[-1][1] += f" {sense} {'r' if k == swept else limit}"
         own[-1][2] = f"({page.name(constraint.name)})" if constraint.name else ""
@@ -97,11 +119,24 @@ def _state_program(notation: Notation, record: saved.Program, swept: int | None 
     page.blocks.append(Display("lll", rows))
 
 
+def _objective(notation: Notation, record: saved.Program) -> list[str]:
+    in_nats = aims_at_information(record)
+    lines = notation.sum(record.objective, record, in_nats=in_nats)
+    if not record.worst:
+        return lines
+    worst = r"\min(" if record.aim == "maximize" else r"\max("
+    lines = [worst] if lines == ["0"] else [*lines, f"+ {worst}"]
+    for k, case in enumerate(record.worst, start=1):
+        lines += [rf"\ \ {line}" for line in notation.sum(case, record, in_nats=in_nats)]
+        lines[-1] += "," if k < len(record.worst) else ")"
+    return lines
+
+
 def _score(
     notation: Notation, record: saved.Program, value: float, side: Side, digits: str = _DIGITS
 ) -> str:
     """A bound on the objective, with its unit."""
-    in_nats = has_unit(record.objective, record)
+    in_nats = aims_at_information(record)
     shown = number(outwards(value, side, digits, in_bits=in_nats and notation.in_bits))
     return shown + (rf"\ \mbox{{{'bits' if notation.in_bits else 'nats'}}}" if in_nats else "")
 
@@ -131,8 +166,7 @@ def _state_bounds(notation: Notation, finding: Conclusion) -> None:
         return
     slack = _slack(notation, finding)
     if finding.is_unbounded:
-        within = f" that misses no constraint by more than ${slack}$" if finding.slack else ""
-        blocks.append(f"Then a channel{within or ' that meets the constraints'} scores infinity.")
+        blocks.append("Then a channel that meets the constraints scores infinity.")
         return
     if proved:
         blocks += ["Then its optimum satisfies", Display("l", [[_inequality(proved)]])]

@@ -11,7 +11,8 @@ from privfair_cvx._base.records.values import strict_json
 from privfair_cvx._model.divergences.tangents import fit_tangents
 from privfair_cvx._model.sources.outcomes import Outcomes
 from privfair_cvx._model.terms.f_information import Information
-from privfair_cvx._verify.divergences import divergence_of
+from privfair_cvx._verify.kernel.catalog import divergence_of
+from privfair_cvx._verify.kernel.divergences import Hints
 
 T = np.geomspace(0.02, 30, 23)
 AT_FOUR = {
@@ -93,7 +94,9 @@ def test_the_verifier_can_bound_the_conjugate_up_to_the_last_slope_of_the_tangen
     lines = fit_tangents(f.value, 16, accuracy)
     checker = divergence_of(statements.Divergence(statements.CUSTOM, strict_json(f.tree)), None)
     x = np.array([lines.slope_limit * (1 - 1e-12)])
-    assert checker.conjugate(lines.points, lines.domain)(x) <= lines.conjugate(x) + 1e-9
+    assert (
+        checker.conjugate(Hints(None, lines.points, lines.domain))(x) <= lines.conjugate(x) + 1e-9
+    )
 
 
 @pytest.mark.parametrize("name", OWN)

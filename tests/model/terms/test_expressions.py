@@ -10,9 +10,9 @@ from known import binary_symmetric, random_source
 import privfair_cvx as pf
 from privfair_cvx._files.expressions import expression_record
 from privfair_cvx._model.expressions import reading
-from privfair_cvx._verify.checks import Work
-from privfair_cvx._verify.intervals import exact
-from privfair_cvx._verify.terms.expression import Expression
+from privfair_cvx._verify.kernel.checks import Work
+from privfair_cvx._verify.kernel.intervals import exact
+from privfair_cvx._verify.kernel.own_functions.expression import Expression
 from privfair_cvx.terms import accuracy, convex, distortion, expected, information, ldp
 
 FOUR = pf.Source([4, 3, 2, 1], axes=["Y"])
@@ -59,7 +59,7 @@ def test_both_sides_agree_with_cvxpy(name):
     with np.errstate(all="ignore"):
         checked = Expression(expression_record(expression), 6, Work())
         value = checked.value(exact(affine))
-        planes = checked.plane(multipliers, exact(1.0))
+        planes = checked.plane(multipliers)
     np.testing.assert_allclose([value.low, value.high], [truth, truth], rtol=1e-11)
     for plane in (planes.high, expression.minorant(multipliers, 1.0)):
         assert plane[:, 0] @ affine[:, 0] == pytest.approx(truth[0], abs=1e-5)

@@ -8,9 +8,9 @@ import privfair_cvx as pf
 from privfair_cvx._model.sources.outcomes import Outcomes
 from privfair_cvx._model.terms import roles
 from privfair_cvx._model.terms.algebra import COST, REWARD, Term
-from privfair_cvx._verify import terms as verifier
-from privfair_cvx._verify.intervals import exact, maximum
-from privfair_cvx._verify.terms import roles as checked
+from privfair_cvx._verify.kernel import catalog as verifier
+from privfair_cvx._verify.kernel import terms as checked
+from privfair_cvx._verify.kernel.intervals import exact, maximum
 from privfair_cvx.terms import ldp
 
 
@@ -29,11 +29,6 @@ def subclass(role, omitted):
         (roles.BoxedReward, "secants"),
         (roles.PiecewiseLinear, "actions"),
         (roles.Coupled, "plane"),
-        (checked.Cost, "blur"),
-        (checked.Cost, "least"),
-        (checked.Cone, "cone"),
-        (checked.LevelledCost, "level"),
-        (checked.BoxedReward, "intercepts"),
         (Term, "_roles"),
     ],
 )
@@ -85,25 +80,17 @@ class brier(Term):
         return Brier(Outcomes.of(source, ["S"]))
 
 
-class CheckedBrier(checked.BoxedReward):
+class CheckedBrier(checked.Boxed):
     def __init__(self, on):
         self.outcomes = on.source.outcomes("S")
         self.width = len(self.outcomes)
 
-    coordinates = property(lambda self: self.outcomes)
+    def by_code(self, rates):
+        x, m = self.outcomes.ratios(rates)
+        return (m * (self.outcomes.prior * x) ** 2).sum()[None]
 
-    def value(self, channel):
-        x, m = self.outcomes.ratios(self.outcomes.rates(channel))
-        return (m * (self.outcomes.prior * x) ** 2).sum(None)
-
-    def least(self):
-        return (self.outcomes.prior**2).sum(None)
-
-    def greatest(self):
-        return exact(1.0)
-
-    def decoder_scores(self, decoders):
-        return self.outcomes.scores(decoders)
+    def minorant(self, hints):
+        raise NotImplementedError
 
     def intercepts(self, weight, low, high, slopes):
         ends = (

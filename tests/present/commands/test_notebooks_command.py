@@ -100,6 +100,7 @@ def test_without_jupyterlab_the_course_is_copied_and_the_error_says_what_to_inst
 
 def test_the_wheel_carries_every_notebook_to_where_the_command_looks():
     settings = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
-    included = settings["tool"]["hatch"]["build"]["targets"]["wheel"]["force-include"]
+    wheel = settings["tool"]["hatch"]["build"]["targets"]["wheel"]
     home = notebooks._HOMES[0].relative_to(notebooks._PACKAGE.parent).as_posix()
-    assert included == {f"examples/{name}": f"{home}/{name}" for name in COURSE}
+    assert "/examples/*.ipynb" in wheel["include"]
+    assert wheel["sources"] == {"examples": home}

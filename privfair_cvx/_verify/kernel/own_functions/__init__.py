@@ -1,0 +1,1 @@
+"""The functions inside `expected` and `convex`. Trusted only where one is used."""
