@@ -8,7 +8,7 @@ from enum import Enum, auto
 from privfair_cvx._base.errors import InputError, unknown
 from privfair_cvx._model.language.instance import Instance
 from privfair_cvx._solve.column_generation.convex import convex_codes, is_convex
-from privfair_cvx._solve.column_generation.master import most_codes
+from privfair_cvx._solve.column_generation.master import most_codes, takes_steps
 from privfair_cvx._solve.local import methods
 from privfair_cvx._solve.local.settings import METHODS, Global, Settings
 
@@ -67,7 +67,8 @@ def require(settings: Settings, instance: Instance, n_codes: int) -> None:
     elif route is Route.BISECTION:
         require(settings, instance.in_phase_one(), n_codes)
     elif route is not Route.COLUMNS:
-        methods.require("joint", instance, convex_codes(instance))
+        if not takes_steps(instance):
+            methods.require("joint", instance, convex_codes(instance))
     elif not has_master(instance):
         raise InputError(
             f"{len(instance.p):,} symbols are too many for method='global' with these terms. Merge "

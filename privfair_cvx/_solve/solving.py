@@ -134,7 +134,7 @@ def _solve_as_stated(instance: Instance, plan: Plan, start: Array | None) -> Fou
     failure, interior = None, None
     if route is Route.CONVEX:
         try:
-            solver = settings.solver if isinstance(settings, Joint) else "CLARABEL"
+            solver = settings.solver if isinstance(settings, Joint) else None
             return _moved_inside(instance, plan, *solve_convex(instance, effort, solver))
         except SolverError as error:  # Only a bound may say that the program is infeasible.
             failure = error

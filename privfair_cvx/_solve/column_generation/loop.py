@@ -9,7 +9,6 @@ import numpy as np
 
 from privfair_cvx._base.errors import SolverError
 from privfair_cvx._solve.column_generation.dual_bound import DualBound
-from privfair_cvx._solve.column_generation.lagrangian import Lagrangian
 from privfair_cvx._solve.column_generation.master import Master, master_for
 from privfair_cvx._solve.column_generation.pricing import NewColumns, price_heuristically
 from privfair_cvx._solve.local.run import Run
@@ -18,6 +17,7 @@ from privfair_cvx._solve.local.run import Run
 # that is still above the second share of its lowest value so far.
 _IDLE_GAIN, _IDLE_REDUCED_COST = 0.01, 0.9
 _STUCK = 2  # One idle round is common. After two, the master changes how it adds columns.
+_HAND_OVER = 20  # A master that suits the program needs fewer rounds.
 
 
 def generate_columns(state: DualBound, run: Run, max_rounds: int, rng: np.random.Generator) -> None:
@@ -29,14 +29,25 @@ def generate_columns(state: DualBound, run: Run, max_rounds: int, rng: np.random
         _keep_if_best(state, master.solution, run)
         if state.compare(progress.best):
             return
+        if progress.idle >= master.patience or progress.rounds >= _HAND_OVER:
+            successor = _successor(master, run)
+            if successor is not master:
+                master, progress = successor, _Progress(progress.best)
+                continue
         lagrangian = state.lagrangian(master.duals)[0]
-        is_last = not rounds_left or progress.idle >= master.patience
-        is_last = is_last or state.effort.is_spent
-        columns = _price(state, master, lagrangian, progress.best, rng, is_last=is_last)
-        if state.compare(progress.best) or columns is None:
-            return
-        if not len(columns) and (master.solution.status == "converged" or state.limited):
-            return  # There is nothing to add, and solving the master again would not help.
+        is_last = not rounds_left or progress.idle >= master.patience or state.effort.expired
+        columns = None
+        if not is_last:
+            target = state.target(lagrangian, progress.best)
+            columns = price_heuristically(lagrangian, master.solution, state.effort, target, rng)
+            if columns is None and master.is_rough:
+                columns = NewColumns.none(lagrangian)
+        if columns is None:
+            columns = state.tighten(master.duals, progress.best, hurry=not is_last)
+            if state.compare(progress.best) or columns is None:
+                return
+            if not len(columns) and (master.solution.status == "converged" or state.limited):
+                return  # There is nothing to add, and solving the master again would not help.
         if is_last or state.effort.expired:
             state.limited = True
             return
@@ -48,23 +59,16 @@ def generate_columns(state: DualBound, run: Run, max_rounds: int, rng: np.random
             progress.idle = master.patience
 
 
-def _price(
-    state: DualBound,
-    master: Master,
-    lagrangian: Lagrangian,
-    objective: float,
-    rng: np.random.Generator,
-    *,
-    is_last: bool,
-) -> NewColumns | None:
-    """Improving columns, by the heuristic or else by branch and bound, which also tightens the
-    proof. None means that the program is too large for branch and bound."""
-    if not is_last:
-        target = state.target(lagrangian, objective)
-        found = price_heuristically(lagrangian, master.solution.channel, state.effort, target, rng)
-        if found is not None:
-            return found
-    return state.tighten(master.duals, objective, hurry=not is_last)
+def _successor(master: Master, run: Run) -> Master:
+    """A master that goes on from the best channel so far, or else the same one."""
+    successor = master.successor()
+    if successor is None or master.effort.expired:
+        return master
+    try:
+        successor.start(Run(run.channel, prices=run.prices))
+    except SolverError:
+        return master
+    return successor
 
 
 def _keep_if_best(state: DualBound, solution: Run, run: Run) -> None:
@@ -86,6 +90,7 @@ class _Progress:
     """The master's best objective, and for how many rounds it has been idle."""
 
     best: float = -math.inf
+    rounds: int = 0
     idle: int = 0
     _gain: float = math.inf
     _lowest_reduced_cost: float = math.inf
@@ -94,7 +99,7 @@ class _Progress:
         self._gain, self.best = objective - self.best, max(self.best, objective)
 
     def note_pricing(self, columns: NewColumns) -> None:
-        largest = columns.largest_reduced_cost
+        largest, self.rounds = columns.largest_reduced_cost, self.rounds + 1
         unmoved = largest > _IDLE_REDUCED_COST * self._lowest_reduced_cost
         is_idle = not len(columns) or (unmoved and self._gain < _IDLE_GAIN * largest)
         self.idle = self.idle + 1 if is_idle else 0

@@ -22,29 +22,62 @@ from privfair_cvx._model.language.feasible import lift
 from privfair_cvx._model.language.instance import Instance
 from privfair_cvx._solve.column_generation.effort import Effort
 from privfair_cvx._solve.column_generation.pricing import NewColumns
-from privfair_cvx._solve.local import methods
+from privfair_cvx._solve.local import methods, surrogate
+from privfair_cvx._solve.local.blahut_arimoto import BlahutArimoto
 from privfair_cvx._solve.local.codes import merge_codes, spread_out
 from privfair_cvx._solve.local.interior_point import InteriorPoint
 from privfair_cvx._solve.local.newton import warm_up
 from privfair_cvx._solve.local.run import Run
 
-MAX_CODES = 256  # Merging is quadratic in the codes, and a Newton step is cubic.
-_MAX_ENTRIES = {"newton": 1_000_000, "joint": 30_000}  # Symbols × codes that take some seconds.
+MAX_CODES = 2_000  # Merging is quadratic in the codes, and a Newton step for their shares is cubic.
+_MOST_MOVED = 256  # The same where the decoders are unknowns of that step too, or a conic solver's.
+# Symbols × codes that take some seconds.
+_MAX_ENTRIES = {"blahut_arimoto": 5_000_000, "newton": 1_000_000, "joint": 30_000}
+# With named codes, a conic solver is as quick on few entries. The most fit in 2 GB.
+_FEW_NAMED, _MOST_NAMED = 1_000, 10_000_000
+_LOW_FLOOR = 1e-12  # Steps ignore the floor, which must not matter.
+# Newton's method is the faster for rewards with few dimensions. Without a price on I(Y;U) it is so
+# for more, since Blahut-Arimoto's steps then converge slowly.
+_FEW_DIMENSIONS, _FEW_WITHOUT_RATE = 4, 24
 _FEWEST_NEW = 8  # A round adds this many columns, or as many as are in use if that is more.
 _ACCURACY = 0.01  # While columns are missing, the share of their reduced cost that a solve reaches.
 
 
+def takes_steps(instance: Instance) -> bool:
+    """Whether the master is `SteppingMaster`."""
+    if not surrogate.applies(instance):
+        return False
+    if not instance.rewards:
+        entries = len(instance.p) * instance.n_named_codes
+        is_free = instance.floor <= _LOW_FLOOR
+        return is_free and surrogate.has_rate(instance) and _FEW_NAMED < entries <= _MOST_NAMED
+    if methods.fastest(instance) != "newton":
+        return True
+    dimension = sum(instance.measures[j].outcomes.freedom for j in instance.rewards)
+    return dimension > (_FEW_DIMENSIONS if surrogate.has_rate(instance) else _FEW_WITHOUT_RATE)
+
+
 def most_codes(instance: Instance) -> int:
     """The most codes that a master holds at once."""
+    if takes_steps(instance):
+        fitting = min(MAX_CODES, _MAX_ENTRIES["blahut_arimoto"] // len(instance.p))
+        return max(fitting, instance.n_named_codes)
+    return _most_moved(instance)
+
+
+def _most_moved(instance: Instance) -> int:
     name = methods.fastest(instance)
     fitting = methods.method_named(name).most_codes(instance)
-    return min(MAX_CODES, _MAX_ENTRIES[name] // len(instance.p), fitting)
+    return min(_MOST_MOVED, _MAX_ENTRIES[name] // len(instance.p), fitting)
 
 
 def master_for(instance: Instance, effort: Effort) -> Master:
-    return (NewtonMaster if methods.fastest(instance) == "newton" else ConicMaster)(
-        instance, effort
-    )
+    return SteppingMaster(instance, effort) if takes_steps(instance) else _exact(instance, effort)
+
+
+def _exact(instance: Instance, effort: Effort) -> Master:
+    kind = NewtonMaster if methods.fastest(instance) == "newton" else ConicMaster
+    return kind(instance, effort)
 
 
 class Master(ABC):
@@ -54,11 +87,13 @@ class Master(ABC):
         patience: After this many idle rounds, more would not help it.
         solution: The channel, its prices and whether the solver converged.
         objective: The master's value there.
+        is_rough: Whether solving again would give better multipliers, even with no new column.
     """
 
     patience: int
     solution: Run
     objective: float
+    is_rough = False
 
     def __init__(self, instance: Instance, effort: Effort) -> None:
         self.instance, self.effort = instance, effort
@@ -78,6 +113,98 @@ class Master(ABC):
 
         `stuck` says that the last rounds gained nothing, so that more columns should be kept.
         """
+
+    def successor(self) -> Master | None:
+        """A slower master that may get further from this one's solution."""
+        return None
+
+
+class SteppingMaster(Master):
+    """For KL costs, at any size: find the codes' best shares, and move them by Blahut-Arimoto."""
+
+    patience = 3
+    _FINEST, _ROUGHEST = 1e-3, 1e-4  # A solve's tolerance: from this share of the gap's, up.
+    _CONVERGED = 0.05  # The share of the gap's tolerance that the master may leave open.
+    _FIRST_GAP = 0.1  # The largest gap at which the shares enter the central path.
+    _STEPS = (60, 2_000)  # The steps of a round, at first and at the most.
+    _SLOW = 0.3  # They double if a round leaves more than this share of the reduced cost.
+    _SETTLING_STEPS = 10  # After a merge.
+    _NEW_SHARE = 1e-9  # That of a new code, before the barrier lifts it.
+    _RARE = 1e-4  # A code is dropped if it is losing, and has this share of the average code's.
+    _MERGING_LOSS = 0.1  # As a share of a solve's tolerance.
+    _FREE_PRICE = 1e-9  # A smaller price, times its budget's scale, is the barrier's doing.
+    _MOST_UNKNOWNS = 1_500  # The largest Newton system to which it hands over.
+
+    def start(self, run: Run) -> None:
+        self._steps, self._reduced_cost = self._STEPS[0], np.inf
+        self._run = Run(run.channel, deadline=self.effort.deadline)
+        if self.instance.rewards:
+            self._solver = BlahutArimoto(self.instance, run.channel, run.prices)
+            self._solver.iterate(self._run, self._ROUGHEST, self._steps)
+        else:  # The codes are named, and each may be wanted by any symbol.
+            uniform = np.full(run.channel.shape, 1 / run.channel.shape[1])
+            self._solver = BlahutArimoto(self.instance, uniform, run.prices)
+            finest = self._FINEST * self.effort.tolerance
+            self._solver.reweigh(self._run, uniform, self._FIRST_GAP, finest)
+        self._accept()
+
+    def refine(self) -> None:
+        """Solve again, with no new column."""
+        nothing = NewColumns(np.empty((len(self.instance.p), 0)), np.empty(0, int), np.empty(0))
+        self.add(nothing, nothing.roots, stuck=False)
+
+    def add(self, columns: NewColumns, names: Array, *, stuck: bool) -> None:
+        instance, solver, run = self.instance, self._solver, self._run
+        largest = columns.largest_reduced_cost
+        finest = self._FINEST * self.effort.tolerance
+        tolerance = max(min(_ACCURACY * largest, self._ROUGHEST), finest)
+        if largest > self._SLOW * self._reduced_cost or not len(columns):
+            self._steps = min(2 * self._steps, self._STEPS[1])
+        self._reduced_cost = largest
+        if instance.rewards and len(columns):
+            self._take_in(columns, tolerance)
+        solver.iterate(run, tolerance, self._steps)
+        if instance.rewards and not run.expired:
+            loss = self._MERGING_LOSS * tolerance
+            solver.move_to(merge_codes(instance, solver.latest.channel, max_loss=loss))
+            solver.iterate(run, tolerance, self._SETTLING_STEPS)
+        solver.reweigh(run, solver.latest.channel, tolerance / _ACCURACY, tolerance)
+        self._accept()
+
+    def _take_in(self, columns: NewColumns, tolerance: float) -> None:
+        """Share out the mass among the old and the new codes, and drop those that get none."""
+        instance, solver, most = self.instance, self._solver, most_codes(self.instance)
+        present = solver.latest.channel
+        if present.shape[1] > most - _FEWEST_NEW:
+            present = merge_codes(instance, present, n_codes=max(most - _FEWEST_NEW, 1))
+        count = min(max(2 * _FEWEST_NEW, present.shape[1]), most - present.shape[1])
+        new = columns.t[:, spread_out(instance, columns.t, present, count)]
+        gap = min(columns.largest_reduced_cost, self._FIRST_GAP)
+        solver.reweigh(self._run, np.hstack([present, self._NEW_SHARE * new]), gap, tolerance)
+        found = solver.latest
+        is_rare = found.new_shares < self._RARE / len(found.shares)
+        solver.move_to(found.channel[:, ~(is_rare & (found.reduced_costs < -10 * tolerance))])
+
+    def _accept(self) -> None:
+        instance, found = self.instance, self._solver.latest
+        reading, scales = instance.read(found.channel), [b.scale for b in instance.budgets]
+        prices = np.where(found.prices * scales > self._FREE_PRICE, found.prices, 0.0)
+        self.objective = -np.inf if instance.broken(reading.values) else reading.objective
+        gap = found.value + found.reduced_costs.max() - self.objective
+        self.is_rough = not gap <= self._CONVERGED * self.effort.tolerance
+        self.solution = Run(
+            found.channel,
+            status="iteration_limit" if self.is_rough else "converged",
+            prices=prices,
+            duals=Duals(found.multipliers, prices),
+            deadline=self.effort.deadline,
+        )
+
+    def successor(self) -> Master | None:
+        instance, n_codes = self.instance, self.solution.channel.shape[1]
+        dimension = sum(instance.measures[j].outcomes.freedom for j in instance.rewards)
+        fits = n_codes < _most_moved(instance) and dimension * n_codes <= self._MOST_UNKNOWNS
+        return _exact(instance, self.effort) if fits else None
 
 
 class NewtonMaster(Master):
@@ -112,7 +239,7 @@ class NewtonMaster(Master):
             run.channel = run.channel if first.best is None else first.best
 
     def add(self, columns: NewColumns, names: Array, *, stuck: bool) -> None:
-        instance, most = self.instance, most_codes(self.instance)
+        instance, most = self.instance, _most_moved(self.instance)
         loss = self._DUPLICATE * self.tolerance
         present = old = merge_codes(
             instance, self.solution.channel, max_loss=loss, n_codes=most - 1
@@ -214,7 +341,7 @@ class ConicMaster(Master):
         for name in np.unique(names):
             alike = np.flatnonzero(names == name)
             new += alike[spread_out(instance, columns.t[:, alike], self._pool, count)].tolist()
-        most = max(most_codes(instance), 2 * instance.n_named_codes)
+        most = max(_most_moved(instance), 2 * instance.n_named_codes)
         pool = np.hstack([used, columns.t[:, new], self._pool[:, kept]])[:, :most]
         names = np.concatenate([used_names, names[new], self._names[kept]])[:most]
         finest = self._FINEST_SHARE * self.effort.tolerance

@@ -15,6 +15,7 @@ from privfair_cvx._model.language.instance import Instance
 from privfair_cvx._solve.column_generation.convex import HIGH_FLOOR
 from privfair_cvx._solve.column_generation.dual_bound import DualBound
 from privfair_cvx._solve.column_generation.loop import generate_columns
+from privfair_cvx._solve.column_generation.master import takes_steps
 from privfair_cvx._solve.column_generation.starts import Starts, first_channel
 from privfair_cvx._solve.column_generation.tidy import HARMLESS, tidy
 from privfair_cvx._solve.incumbent import TIE, Incumbent, local_settings, within_limits
@@ -68,7 +69,7 @@ def _may_gain_locally(best: Incumbent, ideal: Run, state: DualBound) -> bool:
     """Whether the program's limits cost something, or the search stalled with work to spare."""
     if not ideal.history or best.objective < ideal.history[-1].objective - HARMLESS:
         return not state.effort.expired or best.objective == -math.inf
-    return not state.limited and not state.effort.is_spent
+    return not (state.limited or state.effort.is_spent or takes_steps(best.instance))
 
 
 def _solve_locally(

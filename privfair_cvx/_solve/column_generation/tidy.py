@@ -11,8 +11,10 @@ from privfair_cvx._base.errors import SolverError
 from privfair_cvx._model.language.feasible import lift
 from privfair_cvx._model.language.instance import Instance
 from privfair_cvx._solve.column_generation.dual_bound import DualBound
+from privfair_cvx._solve.column_generation.master import takes_steps
 from privfair_cvx._solve.incumbent import Incumbent, within_limits
 from privfair_cvx._solve.local import methods
+from privfair_cvx._solve.local.blahut_arimoto import BlahutArimoto
 from privfair_cvx._solve.local.codes import merge_codes
 from privfair_cvx._solve.local.interior_point import InteriorPoint
 from privfair_cvx._solve.local.run import Run
@@ -23,6 +25,7 @@ HARMLESS = 5e-8  # What the tidy channel may lose against the master's, if the g
 # A polish enters the central path at what it has to win back, within these gaps, and solves to the
 # first. It starts so near the answer that it needs few steps.
 _POLISH_GAPS, _POLISH_STEPS = (1e-9, 1e-5), 30
+_CHEAP_STEPS = 100  # The same for Blahut-Arimoto's steps.
 _POLISH_LOSS = 2e-9  # A polish that loses no more than its own barrier's gap is kept.
 _HIGH_FLOORS = 0.5  # If the floors take this much of a row, this channel is no good as a start.
 
@@ -76,6 +79,10 @@ def _fewest_columns(instance: Instance, channel: Array) -> Array:
 def _polish(instance: Instance, channel: Array, run: Run, needed: float, deadline: float) -> Array:
     """Merging and the floor leave the channel a hair off stationary."""
     reading = instance.read(channel)
+    if takes_steps(instance):
+        stepper = BlahutArimoto(instance, channel, run.prices)
+        stepper.iterate(Run(channel, deadline=deadline), _POLISH_GAPS[0], _CHEAP_STEPS)
+        return within_limits(instance, stepper.latest.channel)
     if methods.fastest(instance) == "newton":
         if channel.shape[1] * instance.floor >= _HIGH_FLOORS:
             return channel

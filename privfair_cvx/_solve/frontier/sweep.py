@@ -21,7 +21,7 @@ from privfair_cvx._solve.certifying import with_certificate
 from privfair_cvx._solve.frontier.columns import looseness
 from privfair_cvx._solve.frontier.grid import Setting, line_of, varying
 from privfair_cvx._solve.frontier.points import UNREACHED, Frontier, Point, Sweepable
-from privfair_cvx._solve.local import bottleneck
+from privfair_cvx._solve.local import surrogate
 from privfair_cvx._solve.local.settings import Global, Settings
 from privfair_cvx._solve.local_starts import local_width
 from privfair_cvx._solve.route import choose_method, require
@@ -147,7 +147,7 @@ def _solve_point(
     settings = choose_method(method, instance, certify=certify)
     if method == "auto" and not isinstance(settings, Global):
         width = problem.n_codes or min(len(instance.p), _BOTTLENECK_CODES)
-        if not bottleneck.applies(instance, width) or len(instance.p) * width > _MOST_ENTRIES:
+        if not surrogate.has_rate(instance) or len(instance.p) * width > _MOST_ENTRIES:
             restarts = restarts or 2  # The neighbour's channel, and a fresh one.
         elif start is None:  # Codes are cheap there, so offer as many as could help.
             start = instance.expand(random_channel(instance, width, np.random.default_rng(seed)))

@@ -12,6 +12,8 @@ from privfair_cvx._model.language.instance import Instance
 
 _FINITE = 1e100  # An infinite reward counts as this while pairs are ranked, so that none is ∞ − ∞.
 _TINY = 1e-300  # Keeps the posterior of an empty code from being 0/0.
+_ALL_PAIRS = 200_000  # Outcomes × pairs of codes up to which every pair's loss is computed.
+_NEIGHBOURS = 4  # Past that, each code is at first compared with so many others.
 
 
 def merge_codes(
@@ -39,11 +41,16 @@ def merge_codes(
             total += weights[j] * np.minimum(measure.worth(columns[start:end]), _FINITE)
         return total
 
+    def losses(u: Array, v: Array) -> Array:
+        return own[u] + own[v] - worth(rates[:, u] + rates[:, v])
+
     channel, own, size = channel.copy(), worth(rates), channel.shape[1]
-    together = (rates[:, :, None] + rates[:, None, :]).reshape(len(rates), size * size)
-    loss = own[:, None] + own - worth(together).reshape(size, size)
-    np.fill_diagonal(loss, np.inf)
-    kept = np.ones(size, bool)
+    kept, loss = np.ones(size, bool), np.full((size, size), np.inf)
+    if len(rates) * size**2 <= _ALL_PAIRS:
+        loss[np.triu_indices(size, 1)] = losses(*np.triu_indices(size, 1))
+    else:
+        for neighbours in _nearest(instance, channel):
+            loss[np.arange(size), neighbours] = losses(np.arange(size), neighbours)
     for count in range(size, 1, -1):
         u, v = divmod(int(loss.argmin()), size)
         max_loss -= max(loss[u, v], 0.0)
@@ -52,7 +59,8 @@ def merge_codes(
         channel[:, u] += channel[:, v]
         rates[:, u] += rates[:, v]
         own[u], kept[v] = worth(rates[:, [u]])[0], False
-        loss[u] = loss[:, u] = np.where(kept, own + own[u] - worth(rates + rates[:, [u]]), np.inf)
+        others = np.flatnonzero(kept)
+        loss[u, others] = loss[others, u] = losses(others, np.array([u]))
         loss[v] = loss[:, v] = loss[u, u] = np.inf
     return channel[:, kept]
 
@@ -64,21 +72,37 @@ def pad_codes(instance: Instance, channel: Array, n_codes: int) -> Array:
     return instance.floor + (1 - n_codes * instance.floor) * padded
 
 
-def spread_out(instance: Instance, candidates: Array, present: Array, most: int) -> list[int]:
-    """Pick from candidate columns, best first, skipping any whose posteriors of the rewarded
-    variables are nearer to one already picked than to those present."""
+def _distances(instance: Instance, columns: Array, others: Array) -> Array:
+    """The squared Hellinger distances between codes' posteriors of the rewarded variables."""
 
     def roots(columns: Array) -> Array:
         outcomes = [instance.measures[j].outcomes for j in instance.rewards]
         joints = np.vstack([o.prior[:, None] * o.rates(columns) for o in outcomes])
         return np.sqrt(joints / (instance.p @ columns + _TINY))
 
-    points = roots(candidates)
-    to_present = ((points[:, :, None] - roots(present)[:, None]) ** 2).sum(axis=0).min(axis=1)
+    first = roots(columns)
+    second = first if others is columns else roots(others)
+    return (first**2).sum(axis=0)[:, None] + (second**2).sum(axis=0) - 2 * first.T @ second
+
+
+def _nearest(instance: Instance, channel: Array) -> Array:
+    """For each code, the others that it should lose least by joining, as [neighbour, code]."""
+    shares = instance.p @ channel + _TINY
+    ward = _distances(instance, channel, channel) / (1 / shares[:, None] + 1 / shares)
+    np.fill_diagonal(ward, np.inf)
+    return np.argsort(ward, axis=0)[: min(_NEIGHBOURS, len(shares) - 1)]
+
+
+def spread_out(instance: Instance, candidates: Array, present: Array, most: int) -> list[int]:
+    """Pick from candidate columns, best first, skipping any whose posteriors of the rewarded
+    variables are nearer to one already picked than to those present."""
+    to_present = _distances(instance, candidates, present).min(axis=1)
+    apart = _distances(instance, candidates, candidates)
     available = np.ones(len(to_present), bool)
     picked: list[int] = []
     while available.any() and len(picked) < most:
         k = int(available.argmax())
         picked.append(k)
-        available &= ((points - points[:, [k]]) ** 2).sum(axis=0) > to_present
+        available &= apart[k] > to_present
+        available[k] = False
     return picked

@@ -6,13 +6,18 @@ import numpy as np
 
 from privfair_cvx._model.language.feasible import lift, restore_feasibility
 from privfair_cvx._model.language.instance import Instance
-from privfair_cvx._solve.local import bottleneck, coarse
+from privfair_cvx._solve.local import coarse, surrogate
+from privfair_cvx._solve.local.blahut_arimoto import BlahutArimoto
+from privfair_cvx._solve.local.codes import merge_codes
 from privfair_cvx._solve.local.interior_point import InteriorPoint
 from privfair_cvx._solve.local.run import Run
 from privfair_cvx._solve.local.settings import Newton
 
 _NO_ROOM = 1e-9  # If the floor leaves less of each row free, all channels tie.
 
+_MANY_CODES = 16  # With more, Blahut-Arimoto is the cheap way to find which of them are needed.
+_LOW_FLOOR = 1e-8  # Its steps ignore the floor, which must not matter.
+_STAGES = ((20, 1e-4), (60, 3e-5))  # Each has so many steps, and may then lose so much by merging.
 _BURST = 3  # Newton steps after Blahut-Arimoto's, between looks for codes that have died.
 _DEAD = 1e-5  # A rarer code is on its way out, and would only slow the others down.
 _SETTLED_GAP, _SETTLED_DAMPING = 1e-9, 1e-3  # That start is so good that little of either is due.
@@ -35,7 +40,8 @@ def solve(instance: Instance, settings: Newton, run: Run) -> None:
     if n_codes == 1 or n_codes * instance.floor > 1 - _NO_ROOM or instance.forces_constant:
         run.status, run.channel = "converged", restore_feasibility(instance, run.channel)
         return
-    if bottleneck.applies(instance, n_codes):
+    is_wide = n_codes > _MANY_CODES and instance.floor < _LOW_FLOOR
+    if is_wide and not instance.budgets and surrogate.has_rate(instance):
         _solve_bottleneck(instance, settings, run)
         return
     solver = warm_up(instance, run, settings.max_iterations)
@@ -45,8 +51,11 @@ def solve(instance: Instance, settings: Newton, run: Run) -> None:
 
 def _solve_bottleneck(instance: Instance, settings: Newton, run: Run) -> None:
     """Finish what Blahut-Arimoto began, in short bursts, dropping the codes that die in each."""
-    n_codes = run.channel.shape[1]
-    channel, solver = bottleneck.settle(instance, run.channel), None
+    channel, n_codes, solver = run.channel, run.channel.shape[1], None
+    for steps, loss in _STAGES:
+        stepper = BlahutArimoto(instance, channel)
+        stepper.iterate(run, settings.tolerance, steps)
+        channel = merge_codes(instance, stepper.latest.channel, max_loss=loss)
     while run.status != "converged" and (left := settings.max_iterations + 1 - len(run.history)):
         alive, before = instance.p @ channel > _DEAD, len(run.history)
         if solver is None or not alive.all():
