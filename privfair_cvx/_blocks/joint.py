@@ -16,6 +16,7 @@ shares. This is the restricted master problem, and a step of the convex-concave 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -75,6 +76,7 @@ class JointBlock:
 
     The decoders are Parameters, unless they are given here, which compiles faster for one solve.
     Of a cost with many parts, `solve` poses only those that matter. A `whole` block poses them all.
+    H(U) is concave, so a program with it needs `entropy`, which gives an affine stand-in for it.
     """
 
     def __init__(
@@ -84,6 +86,7 @@ class JointBlock:
         held: list[Array] | None = None,
         *,
         whole: bool = False,
+        entropy: Callable[[Any], Any] | None = None,
     ) -> None:
         sizes = [instance.measures[j].decoder_rows().shape[0] for j in instance.rewards]
         self._reposes = held is None and not whole and sum(sizes) * n_codes > _MOST_PARAMETERS
@@ -94,6 +97,7 @@ class JointBlock:
         self._anchor: Array | None = None  # The channel of most slack for the present decoders.
         self._deadline = math.inf
         self._working = {} if whole else instance.working_parts
+        self._entropy = entropy
         self._build(n_codes)
 
     def _build(self, n_codes: int) -> None:
@@ -107,6 +111,8 @@ class JointBlock:
         self._largest: dict[int, Any] = {}
         self._tangents = {j: self._pose_reward(j, k) for k, j in enumerate(instance.rewards)}
         self._levels = {j: self._pose_cost(j) for j in instance.costs}
+        if self._entropy is not None and instance.entropy is not None:
+            self._levels[instance.entropy] = self._entropy(channel)
         slack = cp.Variable(name="least_slack")
         self._budgets = [self._pose_budget(k, slack) for k in range(len(instance.budgets))]
         objective = slack if instance.phase_one else instance.constant + self._sum(instance.weights)
@@ -196,9 +202,9 @@ class JointBlock:
     def read(self, solver: str) -> tuple[JointAnswer, BlockCertificate]:
         """The solver's answer made feasible, and its certificate."""
         instance, raw = self.instance, self.channel.value
-        dual_bound, reduced_costs, evidence = self._dual_bound(self._duals())
+        dual_bound, reduced_costs, evidence = self._dual_bound(self.duals())
         channel = self._feasible(raw, solver)
-        answer = JointAnswer(channel, evidence.duals, self._prices(evidence.duals), reduced_costs)
+        answer = JointAnswer(channel, evidence.duals, self.prices(evidence.duals), reduced_costs)
         values = instance.read(np.maximum(raw, 1e-300)).values
         firm = [b for b in instance.budgets if b.cone is None and not b.elastic]
         excess = [budget.excess(values) for budget in firm]
@@ -214,7 +220,8 @@ class JointBlock:
             _evidence=replace(evidence, point=channel),
         )
 
-    def _duals(self) -> Duals:
+    def duals(self) -> Duals:
+        """The multipliers of the last solve."""
         instance = self.instance
         pairs = zip(instance.budgets, self._budgets, strict=True)
         prices = np.array([0.0 if b.cone else float(posed.dual_value) for b, posed in pairs])
@@ -240,7 +247,7 @@ class JointBlock:
         atoms = [(j, p.multipliers) for j, p in planes.items() if p.multipliers is not None]
         return Duals(multipliers, prices, shares, floor, own, atoms, cases)
 
-    def _prices(self, duals: Duals) -> Array:
+    def prices(self, duals: Duals) -> Array:
         """The gain for each unit by which a budget, as it is stated, is relaxed."""
         instance, prices = self.instance, duals.prices.copy()
         for k, budget in enumerate(instance.budgets):

@@ -30,15 +30,19 @@ class OneCode:
         subject to  p·t = 1,   t ≥ 0,   t in the cones,   walls · t ≤ v,   v ≥ 0.
 
     The walls are a box's. They may be crossed by v, so that an empty box still has multipliers.
+    With `by_peak`, t ≤ 1 takes the place of p·t = 1.
     """
 
-    def __init__(self, costs: Costs, n_walls: int, penalty: float) -> None:
+    def __init__(
+        self, costs: Costs, n_walls: int, penalty: float, *, by_peak: bool = False
+    ) -> None:
         self._costs, n_symbols = costs, len(costs.p)
         self._t = t = cp.Variable((n_symbols, 1))
         earned, crossing = cp.Variable(), cp.Variable()
         scores = earned == cp.sum(t)
         self._walls = [np.ones((n_walls, n_symbols)) @ t <= crossing] if n_walls else []
-        constraints = [costs.p @ t == 1, t >= 0, crossing >= 0, scores, *self._walls]
+        scaling = t <= 1 if by_peak else costs.p @ t == 1
+        constraints = [scaling, t >= 0, crossing >= 0, scores, *self._walls]
         objective = earned - penalty * crossing
         self._links: list[tuple[Array, Any]] = []  # Each gives these rows of the table.
         for cost in costs.all:

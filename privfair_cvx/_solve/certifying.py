@@ -73,6 +73,8 @@ def _prove(instance: Instance, channel: Array, local: Stationarity, settings: Gl
     state = DualBound.begin(replace(instance, floor=0.0), effort)
     if state.is_closed(objective, 1.0) or state.proof.argument == "constant":
         return replace(state, limited=False)
+    if Route.of(instance) is Route.SETS:  # Its bound comes from counting the codes, which is next.
+        return state
     can_search = is_convex(instance) or has_master(instance)
     if local.duals is not None and (local.gap <= effort.tolerance or not can_search):
         state.tighten(local.duals, objective, hurry=can_search)

@@ -3,7 +3,7 @@
 1. `solve` chooses the method, and refuses a program that it cannot take.
 2. `optimise` reduces the program to an easier one, where that helps, and inverts the reduction.
 3. `_solve_as_stated` finds a feasible start, runs the method, and moves its answer inside.
-4. `_close_gap` branches over the codes, if their limit leaves a gap.
+4. `_close_gap` counts the codes and then branches over them, if their limit or H(U) leaves a gap.
 5. `result_of` says what was found, and what is proved of it.
 """
 
@@ -35,6 +35,7 @@ from privfair_cvx._solve.column_generation.reductions import Relaxation, Rescali
 from privfair_cvx._solve.column_generation.starts import Starts
 from privfair_cvx._solve.column_generation.strict import move_inside
 from privfair_cvx._solve.fixed_codes.method import Branching
+from privfair_cvx._solve.incumbent import within_limits
 from privfair_cvx._solve.local.restarts import solve_from
 from privfair_cvx._solve.local.run import Run
 from privfair_cvx._solve.local.settings import Global, Joint, Settings
@@ -82,12 +83,12 @@ def solve(
     search = settings if isinstance(settings, Global) else Global()
     is_brief = is_auto and not starts.branch
     effort = Effort.of(search, BRIEF_WORK if is_brief else USUAL_WORK)
-    branching = Branching(is_auto or search is not settings, starts.progress)
+    branching = Branching(is_auto or search is not settings, starts.progress, starts.rng)
     plan = Plan(settings, search, effort, starts, branching, is_auto)
     run, state = optimise(instance, plan, start)
     if state is None and is_auto and certify:  # Only data processing bounds so large a program.
         state = DualBound.begin(instance, effort)
-    may_branch = not is_brief or Route.of(instance) is Route.ASSIGNMENTS
+    may_branch = not is_brief or Route.of(instance) in (Route.ASSIGNMENTS, Route.SETS)
     if run is not None and state is not None and may_branch:
         _close_gap(instance, plan, run, state)
     return result_of(instance, settings, run, state)
@@ -147,9 +148,11 @@ def _solve_as_stated(instance: Instance, plan: Plan, start: Array | None) -> Fou
     state = DualBound.begin(replace(instance, floor=0.0), effort)
     if unbounded := _unbounded(instance, start):
         return unbounded, state
-    if route is Route.ASSIGNMENTS:  # Any feasible channel will do, since `_close_gap` tries all.
-        width = instance.n_named_codes
+    if route is Route.ASSIGNMENTS or (route is Route.SETS and plan.is_global):
+        # Any feasible channel will do, since `_close_gap` does the work.
+        width = instance.n_named_codes or 1
         channel = np.full((len(instance.p), width), 1 / width) if start is None else start
+        channel = within_limits(instance, channel) if route is Route.SETS else channel
         return Run(channel, status="converged", history=[instance.read(channel)]), state
     if plan.is_global and interior is not None:
         tight = phase_one.without_room(instance, interior)

@@ -57,7 +57,7 @@ def fixed_part(instance: Instance, duals: Duals) -> tuple[Array, float]:
     scores = -duals.multipliers[:, None]
     constants = [instance.constant, float(duals.multipliers @ instance.p)]
     constants += [price * budget_level(instance, k)[0] for k, price in enumerate(duals.prices)]
-    if instance.cases:
+    if duals.cases is not None and instance.cases:
         constants.append(np.dot(duals.cases, [case.constant for case in instance.cases]))
     for weight, measure in zip(rewarded - charged, instance.measures, strict=True):
         if isinstance(measure, Linear):
@@ -112,6 +112,8 @@ class Costs:
             measure = instance.measures[j]
             if measure.names_codes:  # `fixed_part` holds it.
                 continue
+            if j == instance.entropy:  # It is never negative, and only `sets` can do better.
+                continue
             if not isinstance(measure, Cost):
                 raise TypeError(f"{instance.describe(j)} is charged, but is not a cost.")
             if not measure.width:
@@ -154,6 +156,18 @@ class Costs:
                 scores += cost.price.amount * (touching - self.p @ touching)
         return scores[:, 0]
 
+    def net(self, scores: Array, multipliers: Array, improve: str | None = None) -> Array:
+        """The scores less the minorants of the stored costs, rounded upwards."""
+        net, size = scores, 1 + np.abs(scores)
+        for cost in self.stored:
+            sigma = multipliers[cost.rows]
+            if improve:
+                sigma[:] = cost.measure.tighten(sigma, cost.price, search=improve == "fully")
+            minorant = cost.measure.minorant(sigma, cost.price)
+            net = net - minorant
+            size += np.abs(minorant) + np.abs(sigma).max(axis=0)
+        return net + ROUNDING * size
+
     def bound(
         self,
         scores: Array,
@@ -167,16 +181,8 @@ class Costs:
         With `improve` as "quickly" or "fully", the multipliers are first tightened in place.
         `near` is a nearly best q/p and the absorbed cost's slopes there, from which ν follows.
         """
-        net, size = scores, 1 + np.abs(scores)
         with np.errstate(all="ignore"):
-            for cost in self.stored:
-                sigma = multipliers[cost.rows]
-                if improve:
-                    sigma[:] = cost.measure.tighten(sigma, cost.price, search=improve == "fully")
-                minorant = cost.measure.minorant(sigma, cost.price)
-                net = net - minorant
-                size += np.abs(minorant) + np.abs(sigma).max(axis=0)
-            net = net + ROUNDING * size
+            net = self.net(scores, multipliers, improve)
             if self.absorbed is None:
                 bound = net.max(axis=0)
             else:

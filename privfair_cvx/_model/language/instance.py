@@ -18,7 +18,7 @@ from privfair_cvx._model.language.statement import Statement
 from privfair_cvx._model.sources.outcomes import orthonormal
 from privfair_cvx._model.terms.algebra import Constraint, Sum, label
 from privfair_cvx._model.terms.forms import Conic
-from privfair_cvx._model.terms.roles import Cap, Cone, LevelledCost, Linear, Measure
+from privfair_cvx._model.terms.roles import Cap, CodeEntropy, Cone, LevelledCost, Linear, Measure
 
 # Both tolerances are shares of a budget's limit. A budget that a constant channel meets can be
 # restored exactly, by mixing that channel in.
@@ -105,6 +105,7 @@ class Instance:
             least slack of the elastic budgets, each as a share of its scale.
         names: Where a term names the codes and they are split for the bound's sake, the name of
             each column.
+        absorbs: Whether a bound may leave out the multipliers of one cost on the data.
     """
 
     statement: Statement
@@ -118,6 +119,7 @@ class Instance:
     cases: tuple[Case, ...] = ()
     phase_one: bool = False
     names: Array | None = None
+    absorbs: bool = True
 
     @classmethod
     def of(cls, statement: Statement) -> Instance:
@@ -199,7 +201,14 @@ class Instance:
     def costs(self) -> list[int]:
         """The terms that stay exact in the convex subproblem, cones aside."""
         unwanted, used = self._uses.min(axis=0) < 0, np.abs(self._uses).max(axis=0) > 0
-        return [j for j, m in enumerate(self.measures) if (used if m.names_codes else unwanted)[j]]
+        found = [j for j, m in enumerate(self.measures) if (used if m.names_codes else unwanted)[j]]
+        return [j for j in found if j != self.entropy]
+
+    @cached_property
+    def entropy(self) -> int | None:
+        """The position of H(U), if it counts. It is concave, and so is not among the `costs`."""
+        used = np.flatnonzero(self._uses.any(axis=0)).tolist()
+        return next((j for j in used if isinstance(self.measures[j], CodeEntropy)), None)
 
     @cached_property
     def n_named_codes(self) -> int:
@@ -215,7 +224,7 @@ class Instance:
     @cached_property
     def absorbing(self) -> int | None:
         """The cost on the data itself whose multipliers a bound need not store."""
-        on_data = [j for j in self.costs if self.is_leakage(j)]
+        on_data = [j for j in self.costs if self.absorbs and self.is_leakage(j)]
         return max(on_data, key=lambda j: (self.measures[j].smooth, -self.weights[j]), default=None)
 
     def is_leakage(self, j: int) -> bool:
@@ -391,6 +400,8 @@ def _budget(statement: Statement, name: str, constraint: Constraint) -> Budget:
     rounding = _ROUNDING * magnitude
 
     elastic = not only_costs or any(measure.names_codes for measure in used.values())
+    # H(U) is concave, so a mixture of two channels may break a limit that both meet.
+    elastic |= any(isinstance(measure, CodeEntropy) for measure in used.values())
     avoided = _avoided_pairs(statement)
     if cone is None and avoided is not None and avoided.any(axis=0).all():
         elastic = True  # No constant channel is allowed.

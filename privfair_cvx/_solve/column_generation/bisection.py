@@ -16,7 +16,7 @@ import numpy as np
 
 from privfair_cvx._base.checks import Array
 from privfair_cvx._base.errors import SolverError
-from privfair_cvx._base.records.proofs import Bisection, Boxes, FixedCodes
+from privfair_cvx._base.records.proofs import Bisection, Boxes, FixedCodes, Rays
 from privfair_cvx._model.language.feasible import meets_exactly
 from privfair_cvx._model.language.instance import Instance
 from privfair_cvx._model.language.proofs import Proof
@@ -129,7 +129,7 @@ class _Search:
             bracket.low, bracket.at_low = max(bracket.low, limit), -math.inf
             return
         if channel is None:
-            assert isinstance(state.proof.evidence, Boxes | FixedCodes)
+            assert isinstance(state.proof.evidence, Boxes | Rays | FixedCodes)
             self._keep(Bisection(limit, state.proof.evidence))
             slack = state.proof.bound
         else:

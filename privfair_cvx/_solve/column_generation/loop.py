@@ -11,6 +11,7 @@ from privfair_cvx._base.errors import SolverError
 from privfair_cvx._solve.column_generation.dual_bound import DualBound
 from privfair_cvx._solve.column_generation.master import Master, master_for
 from privfair_cvx._solve.column_generation.pricing import NewColumns, price_heuristically
+from privfair_cvx._solve.column_generation.rays import generate_rays, has_few_rays
 from privfair_cvx._solve.local.run import Run
 
 # A round is idle if the objective gains less than the first share of the largest reduced cost, and
@@ -22,6 +23,9 @@ _HAND_OVER = 20  # A master that suits the program needs fewer rounds.
 
 def generate_columns(state: DualBound, run: Run, max_rounds: int, rng: np.random.Generator) -> None:
     """Improve `run.channel` and the proof in `state`, with no floor and no limit on codes."""
+    if has_few_rays(state.instance):
+        generate_rays(state, run, max_rounds)
+        return
     master, progress = master_for(state.instance, state.effort), _Progress()
     master.start(run)
     for rounds_left in reversed(range(max_rounds)):

@@ -45,7 +45,9 @@ def solve_globally(
                 generate_columns(state, ideal, settings.max_iterations, starts.rng)
             except SolverError:  # The local method below has more solvers to try.
                 ideal.history.clear()
-        if ideal.history:
+        if state.proof.argument == "rays":  # A vertex has few codes, and needs no polish.
+            best.offer(within_limits(instance, ideal.channel), ideal)
+        if ideal.history and not state.is_closed(best.objective):
             tidy(best, ideal, state)
         if not state.is_closed(best.objective, 1.0):
             if _may_gain_locally(best, ideal, state):

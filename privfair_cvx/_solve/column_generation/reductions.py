@@ -13,7 +13,7 @@ import numpy as np
 from msgspec import structs
 
 from privfair_cvx._base.checks import Array
-from privfair_cvx._base.records.proofs import Boxes
+from privfair_cvx._base.records.proofs import Boxes, Rays
 from privfair_cvx._model.language.instance import Case, Instance, Reading
 from privfair_cvx._model.language.proofs import Proof
 from privfair_cvx._solve.column_generation.dual_bound import DualBound, Found
@@ -63,15 +63,17 @@ class Relaxation:
         return prices
 
     def _priced(self, proof: Proof) -> Proof:
-        if not isinstance(boxes := proof.evidence, Boxes):
+        if not isinstance(boxes := proof.evidence, Boxes | Rays):
             holds = proof.bound == math.inf or not any(self.prices.values())
             assert holds, "A proof with no prices cannot stand for a relaxation."
             return proof
+        duals = structs.replace(boxes.duals, prices=self._all_prices(boxes.duals.prices))
+        if isinstance(boxes, Rays):
+            return replace(proof, evidence=Rays(duals, self._kept[boxes.constraint]))
         charges = [
             c if c.constraint is None else structs.replace(c, constraint=self._kept[c.constraint])
             for c in boxes.charges
         ]
-        duals = structs.replace(boxes.duals, prices=self._all_prices(boxes.duals.prices))
         return replace(proof, evidence=structs.replace(boxes, duals=duals, charges=charges))
 
 
@@ -114,7 +116,7 @@ class Rescaling:
         """Every multiplier is a rate of change of the objective, and so scales with it."""
         unit, constant, boxes = self.unit, self.stated.constant, proof.evidence
         bound = unit * proof.bound + constant + _SUM_ROUNDING * abs(constant)
-        if not isinstance(boxes, Boxes):
+        if not isinstance(boxes, Boxes | Rays):
             return replace(proof, bound=bound)
         duals = boxes.duals
         duals = structs.replace(
@@ -125,12 +127,14 @@ class Rescaling:
             own=None if duals.own is None else (unit * duals.own[0], unit * duals.own[1]),
             atoms=[(j, unit * multipliers) for j, multipliers in duals.atoms],
         )
-        boxes = structs.replace(boxes, duals=duals, table=unit * boxes.table)
+        boxes = structs.replace(boxes, duals=duals)
+        if isinstance(boxes, Boxes):
+            boxes = structs.replace(boxes, table=unit * boxes.table)
         return replace(proof, bound=bound, evidence=boxes)
 
 
 def _portable(proof: Proof) -> Proof:
-    if proof.argument not in ("boxes", "data_processing", "constant"):
+    if proof.argument not in ("boxes", "sets", "rays", "data_processing", "constant"):
         raise TypeError(f"A proof by {proof.argument} cannot be carried to another program.")
     return proof
 

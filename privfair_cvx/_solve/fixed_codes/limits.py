@@ -1,22 +1,18 @@
-"""How much work a tree may take, how much it is likely to need, and that in words.
-
-Work is counted, and not timed, so that a result does not depend on the machine. A unit is one entry
-of a relaxation's matrix in one iteration of the solver.
-"""
+"""How much work a tree is likely to need, in the units of `Effort`, and that in words."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
 
+from privfair_cvx._solve.column_generation.effort import WORK_PER_SECOND
 from privfair_cvx._solve.fixed_codes.regions import Regions
 
-WORK_PER_SOLVE = 5_000  # What a relaxation costs outside the solver.
-_WORK_PER_ENTRY = 200  # What the solver takes for each entry of the channel, as a rule.
-_WORK_PER_SECOND = 2.5e6  # On one core of the benchmarks' machine.
+WORK_PER_SOLVE = 10_000  # What a relaxation costs outside the solver.
+WORK_PER_NONZERO = 2  # Of its matrix, in each iteration of the solver.
+_WORK_PER_ENTRY = 400  # What the solver takes for each entry of the channel, as a rule.
 
-QUICK_WORK = 20 * _WORK_PER_SECOND  # For "auto" and for `certify`.
-GLOBAL_WORK = 900 * _WORK_PER_SECOND
+GLOBAL_WORK = 900 * WORK_PER_SECOND  # What method="global" adds to the allowance, for a tree.
 MOST_CELLS = 1_000_000  # Whatever the caller allows. Their leaves take about 2 GB.
 
 # On random sources a root has about 12 × 2.3^d nodes under it, where d counts the free ratios of
@@ -60,7 +56,7 @@ class Size:
                 f"{method} would need about {nodes:.0e} nodes, which is out of reach even for "
                 "method='global'. Fewer codes or rewarded values need far fewer."
             )
-        seconds = self.work / _WORK_PER_SECOND
+        seconds = self.work / WORK_PER_SECOND
         unit, length = next((pair for pair in _DURATIONS if seconds >= 2 * pair[1]), _DURATIONS[-1])
         if was_quick and _MARGIN * self.work < GLOBAL_WORK:
             way = "method='global'"

@@ -1,9 +1,12 @@
-"""Where column generation leaves a gap because the codes are limited, close it by branching."""
+"""Where column generation leaves a gap because the codes are limited, close it.
+
+First comes the bound of `sets`, which counts the codes. Branching takes on what that leaves.
+"""
 
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -14,21 +17,23 @@ from privfair_cvx._model.language.feasible import random_channel, restore_feasib
 from privfair_cvx._model.language.instance import Instance
 from privfair_cvx._solve.column_generation import phase_one
 from privfair_cvx._solve.column_generation.dual_bound import DualBound
-from privfair_cvx._solve.column_generation.effort import Effort
+from privfair_cvx._solve.column_generation.effort import WORK_PER_SECOND, Effort
 from privfair_cvx._solve.column_generation.starts import Starts
-from privfair_cvx._solve.fixed_codes.limits import GLOBAL_WORK, QUICK_WORK, Size
+from privfair_cvx._solve.fixed_codes.limits import GLOBAL_WORK, Size
 from privfair_cvx._solve.fixed_codes.regions import Regions
 from privfair_cvx._solve.incumbent import Incumbent, within_limits
 from privfair_cvx._solve.local import methods
 from privfair_cvx._solve.local.run import Run
 from privfair_cvx._solve.local.settings import Global
 from privfair_cvx._solve.route import Route
+from privfair_cvx._solve.sets.loop import search_sets
 
 _MOST_CODES = 64  # A limit above this is as good as none.
 # A floor below this share of the tolerance costs too little to matter, so the bound leaves it out.
 _LOW_FLOOR = 1e-3
 # A caller's own limit on cells is used up, unless even an easy tree is this many times as large.
 _HOPELESS = 100
+_SMALL_TREE = 2 * WORK_PER_SECOND  # Such a tree takes no longer than counting the codes would.
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,7 @@ class Branching:
 
     is_quick: bool
     progress: bool | None = None
+    rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
     def close_gap(self, instance: Instance, run: Run, state: DualBound) -> str:
         """Improve the run's channel and the proof, in place. Both are valid after Ctrl-C.
@@ -49,17 +55,24 @@ class Branching:
         Returns:
             A sentence on what it would take to close the gap, or nothing.
         """
-        effort, n_codes = state.effort, instance.codes_allowed
+        effort, n_codes, route = state.effort, instance.codes_allowed, Route.of(instance)
         incumbent = Incumbent(instance, run)
-        if n_codes > _MOST_CODES or effort.expired or state.is_closed(incumbent.objective, 1.0):
+        if effort.expired or state.is_closed(incumbent.objective, 1.0):
             return ""
         if incumbent.objective == -np.inf:  # With no feasible channel, nothing could be pruned.
             return ""
         regions = Regions(instance)
-        if not regions.are_bounded or methods.refusal("joint", instance, n_codes):
+        can_branch = n_codes <= _MOST_CODES and not methods.refusal("joint", instance, n_codes)
+        can_branch = can_branch and regions.are_bounded
+        is_small = can_branch and Size.guess(regions, n_codes).work < _SMALL_TREE
+        binds = run.channel.shape[1] >= n_codes and n_codes < len(instance.p) and not is_small
+        if route is Route.SETS or (binds and route is Route.COLUMNS):
+            with progress_bar(self.progress, "counting codes") as effort.bar:
+                search_sets(incumbent, state, self.rng)
+        if not can_branch or effort.expired or state.is_closed(incumbent.objective, 1.0):
             return ""
-        allowance = QUICK_WORK if self.is_quick else GLOBAL_WORK
-        allowance = np.inf if Route.of(instance) is Route.ASSIGNMENTS else allowance
+        allowance = effort.left if self.is_quick else GLOBAL_WORK
+        allowance = np.inf if route is Route.ASSIGNMENTS else allowance
         least = Size.guess(regions, n_codes, least=True)
         if effort.max_cells is None:
             is_hopeless = least.work > allowance
@@ -78,7 +91,8 @@ class Branching:
         self, instance: Instance, channel: Array, state: DualBound, settings: Global
     ) -> tuple[DualBound, str]:
         """`close_gap` for a channel from outside, which stays as it is and may not be feasible."""
-        if state.proof.in_phase_one or instance.codes_allowed > _MOST_CODES:
+        is_free = instance.codes_allowed > max(_MOST_CODES, len(instance.p))
+        if state.proof.in_phase_one or (is_free and instance.entropy is None):
             return state, ""
         state.effort = effort = replace(state.effort, max_cells=settings.max_cells)
         if instance.broken(instance.read(channel).values):
@@ -113,6 +127,7 @@ class Branching:
             with progress_bar(self.progress, f"branching on {n_codes} codes") as bar:
                 return Search(tree, effort, allowance, bar).run()
         finally:
+            effort.spend(tree.work, 0)
             incumbent.run.history.append(incumbent.instance.read(incumbent.run.channel))
             proof = proof_of(tree)
             if proof is not None and proof.bound < state.proof.bound:
@@ -135,6 +150,8 @@ class Branching:
             cannot tell, the channel has too many codes, and the local methods must try.
         """
         n_codes, phase, failure = instance.codes_allowed, instance.in_phase_one(), None
+        if phase.entropy is not None:
+            return self._meet_limit_on_entropy(phase, effort, start)
         try:
             found, state = phase_one.find_feasible(instance, settings, effort, start, starts)
             if found is None or n_codes > _MOST_CODES:
@@ -157,3 +174,19 @@ class Branching:
         if failure is not None:
             raise SolverError(f"{failure} {advice}".strip()) from None
         return found, few
+
+    def _meet_limit_on_entropy(
+        self, phase: Instance, effort: Effort, start: Array | None
+    ) -> tuple[Array | None, DualBound]:
+        blank = np.eye(1, phase.n_named_codes or 1).repeat(len(phase.p), axis=0)
+        run = Run(within_limits(phase, blank if start is None else start))
+        state = DualBound.begin(phase, effort)
+        self.close_gap(phase, run, state)
+        if not (broken := phase.broken(phase.read(run.channel).values)):
+            return run.channel, state
+        if state.proof.bound < 0:
+            return None, state
+        raise SolverError(
+            f"No channel was found that meets {' and '.join(broken)}, and no bound rules one out. "
+            "Under a limit on H(U) the bound also allows mixtures of channels. Loosen a constraint."
+        )

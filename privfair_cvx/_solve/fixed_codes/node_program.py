@@ -37,7 +37,7 @@ from privfair_cvx._model.terms.forms import linked
 from privfair_cvx._model.terms.roles import Coupled
 from privfair_cvx._solve.column_generation.cells import secant_slopes
 from privfair_cvx._solve.column_generation.lagrangian import padding
-from privfair_cvx._solve.fixed_codes.limits import WORK_PER_SOLVE
+from privfair_cvx._solve.fixed_codes.limits import WORK_PER_NONZERO, WORK_PER_SOLVE
 from privfair_cvx._solve.fixed_codes.regions import Region, Regions
 
 # For each unit of the objective. It is above the slope of an information almost everywhere,
@@ -90,7 +90,7 @@ class NodeProgram(JointBlock):
     """The program above for one number of codes. It is compiled once, for all regions.
 
     Attributes:
-        work: What its solves have cost so far, in the units of `limits`.
+        work: What its solves have cost so far, in the units of `Effort`.
     """
 
     def __init__(self, instance: Instance, regions: Regions, n_codes: int, accuracy: float) -> None:
@@ -136,7 +136,7 @@ class NodeProgram(JointBlock):
             optimum, residual, iterations = self._compiled.solve(
                 coefficients, tolerance, np.inf, options
             )
-            self.work += WORK_PER_SOLVE + self._compiled.size * iterations
+            self.work += WORK_PER_SOLVE + WORK_PER_NONZERO * self._compiled.size * iterations
             if optimum == -np.inf:
                 break
             if residual > self._needed:
@@ -165,7 +165,7 @@ class NodeProgram(JointBlock):
 
         A term that is both rewarded and charged keeps its two weights apart, as the program does.
         """
-        instance, regions, duals = self.instance, self._regions, self._duals()
+        instance, regions, duals = self.instance, self._regions, self.duals()
         duals = structs.replace(
             duals, multipliers=duals.multipliers + padding(instance.p, self._accuracy)
         )

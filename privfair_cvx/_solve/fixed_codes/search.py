@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from privfair_cvx._solve.column_generation.effort import Effort
-from privfair_cvx._solve.fixed_codes.limits import MOST_CELLS, QUICK_WORK, Size
+from privfair_cvx._solve.column_generation.effort import WORK_PER_SECOND, Effort
+from privfair_cvx._solve.fixed_codes.limits import MOST_CELLS, Size
 from privfair_cvx._solve.fixed_codes.tree import Tree
 
-_FIRST_LOOK = QUICK_WORK / 16  # The work after which the first forecast is made: about a second.
+_FIRST_LOOK = WORK_PER_SECOND  # The work after which the first forecast is made.
 _SAMPLE = 16  # How many nodes of each level a forecast follows down.
 _TIE = 0.1  # Bounds within this share of the tolerance differ only by the solver's error.
 

@@ -113,6 +113,8 @@ def _lack(name: str, instance: Instance) -> str | None:
     method = method_named(name)
     if instance.minimised_cap is not None:
         return f"method={name!r} cannot minimise {instance.describe(instance.minimised_cap)}."
+    if instance.entropy is not None:
+        return f"method={name!r} cannot take H(U)."
     if instance.cases and name != "joint":
         return f"method={name!r} cannot take a worst case as its objective."
     for budget in instance.budgets:
@@ -135,7 +137,7 @@ def fastest(instance: Instance) -> str:
 def refusal(name: str, instance: Instance, n_codes: int) -> str | None:
     """Why a method cannot take the program, with the way out."""
     if lack := _lack(name, instance):
-        other = "joint" if instance.minimised_cap is None else "global"
+        other = "joint" if _lack("joint", instance) is None else "global"
         return f"{lack} Use 'auto' or {other!r}."
     method, n_symbols = method_named(name), len(instance.p)
     smaller = "Use fewer codes, merge symbols (PrivFairEncoder quantises a table)"
