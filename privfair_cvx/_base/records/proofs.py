@@ -91,6 +91,56 @@ class Constant(Argument, frozen=True, tag="constant"):
     """A constraint allows only constant channels."""
 
 
+class Narrowings(Record, frozen=True):
+    """Batches of cells whose boxes are narrowed, each by the bound that its multipliers prove.
+
+    Attributes:
+        before: For each batch, how many rounds of splits come before it.
+        sizes: How many cells each batch has. No cell is twice in a batch.
+        table: The multipliers, as [row, cell].
+    """
+
+    before: np.ndarray
+    sizes: np.ndarray
+    cell: np.ndarray
+    table: np.ndarray
+
+
+class Cover(Record, frozen=True):
+    """The cells of one stage of a proof. The first five fields are as in `Boxes`.
+
+    Attributes:
+        classes: The merged class of each of the reward's outcomes, if they are merged.
+        passed: The cells that go on to the next stage.
+        roots: For each of those, the root there whose box is to hold it.
+    """
+
+    rounds: np.ndarray
+    cell: np.ndarray
+    outcome: np.ndarray
+    ratio: np.ndarray
+    table: np.ndarray
+    narrowings: Narrowings | None
+    classes: np.ndarray | None
+    passed: np.ndarray
+    roots: np.ndarray
+
+
+class RangeReduction(Record, frozen=True):
+    """Boxes are narrowed to the codes whose reduced cost may be above `target`.
+
+    Attributes:
+        tilts: The grid on which each range is bounded.
+        narrowings: Those of the last stage, whose classes are not merged.
+        merged: The stages before it, from the coarsest on.
+    """
+
+    target: Finite
+    tilts: np.ndarray
+    narrowings: Narrowings | None
+    merged: list[Cover]
+
+
 class Boxes(Argument, frozen=True, tag="boxes"):
     """A cover of all posteriors by cells, and multipliers that bound each.
 
@@ -112,10 +162,12 @@ class Boxes(Argument, frozen=True, tag="boxes"):
     outcome: np.ndarray
     ratio: np.ndarray
     table: np.ndarray
+    reduction: RangeReduction | None = None
 
     @property
     def n_cells(self) -> int:
-        return int(self.table.shape[1])
+        merged = [] if self.reduction is None else self.reduction.merged
+        return sum(int(table.shape[1]) for table in (self.table, *(c.table for c in merged)))
 
 
 class Sets(Boxes, frozen=True, tag="sets"):

@@ -6,157 +6,221 @@ concave relaxation, whose dual bounds it. A box whose bound is too high is cut i
 gap falls to zero with a box's width, so the search ends for any positive target. It falls as the
 square of the width where the reward is smooth, and more slowly beside a ratio of zero.
 
+With many classes the search has several stages, one for each of the `merges`, and a tree in each.
+
 Reference: Falk and Soland, "An algorithm for separable nonconvex programming problems", Management
 Science 15 (1969), 550–569.
 """
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 
-from privfair_cvx._base.records.proofs import Duals
+from privfair_cvx._base.records.proofs import Boxes, Duals, RangeReduction
 from privfair_cvx._model.language.proofs import Proof
 from privfair_cvx._solve.column_generation.cell_solver import CellSolver
-from privfair_cvx._solve.column_generation.cells import CellBatch
 from privfair_cvx._solve.column_generation.effort import Effort
 from privfair_cvx._solve.column_generation.lagrangian import Lagrangian
+from privfair_cvx._solve.column_generation.merges import coarser
 from privfair_cvx._solve.column_generation.pricing import NewColumns, ascend
-from privfair_cvx._solve.column_generation.tree import CHUNK, Nodes, Tree
+from privfair_cvx._solve.column_generation.ranges import TILTS, Ranges, can_reduce
+from privfair_cvx._solve.column_generation.tree import Nodes, Stage, Tree
 
-MAX_BOXED = 64  # With more coordinates, no number of boxes beats the bound from the extremes.
+_MOST_BOXED = 128  # With more coordinates, no number of boxes beats the bound by data processing.
 _MOST_ROOTS = 10_000  # Unless the caller allows more cells.
-_MOST_CONIC_SPLITS = 512  # In one round. The limits on work are checked between rounds.
+_FEW_DIMENSIONS = 2  # Up to here a tree is small, and needs neither narrowing nor a heuristic.
+# The numbers in a proof. The usual limit is a file of under 50 MB, and the other is about 2 GB of
+# memory, for a caller who sets a limit of their own.
+_USUAL_NUMBERS, _MOST_NUMBERS = 7e6, 6e7
 
 # These are in the units of `Effort`.
-_SMALL_BATCH = 2_500  # A smaller batch costs the same as this one, so it is split again first.
-_LAST_WORK = 1e6  # What the final proof may still spend once the allowance is gone.
+_ROUND_WORK = 4e5  # A round of splits costs about this much. The limits are checked between rounds.
 _HURRIED_WORK = 60_000  # What a hurried search spends on more columns once it has one.
 _FIRST_ASCENT = 6e5  # By now, a heuristic from the best open cells costs little in comparison.
-_HURRIED_CELLS = 40  # The fewest cells that it spends on them, however costly a cell is.
 
-_GROWTH = 4  # The heuristic and the forecast are repeated each time the search grows this much.
+_FEWEST_CELLS = 40  # A round, and a hurried search, may take this many however costly they are.
+_GROWTH = 4  # The heuristic is repeated each time the search grows this much.
 _ASCENT_STARTS = {"batched": 48, "conic": 4}  # Each costs about as much as one start would.
-_FEW_DIMENSIONS = 2  # Up to here, the search itself meets an improving column as soon.
-_FIRST_FORECAST = 1 / 16  # The share of the cells allowed at which the tree's size is estimated.
-_SAMPLE = 256  # The cells that a forecast follows at each depth.
-_WIDE = 1_500  # With fewer open cells, a forecast costs nearly as much as the search.
-
-# To find a ratio's range within the cones, it gets a weight that dwarfs the costs. The range is
-# found roughly, and so the cut keeps a margin from it.
-_PROBE_WEIGHT, _PROBE_PRECISION, _PROBE_MARGIN = 100, 1e-4, 0.03
+# A forecast costs about this share of the work that is allowed, and is made once the search has
+# cost as much. It follows a sample of cells down a tree of the usual depth.
+_FORECAST_SHARE, _USUAL_DEPTH, _SAMPLES = 0.03, 100, (8, 256)
 
 
 @dataclass(frozen=True, eq=False)
 class Pricing:
-    """A proof, the improving columns that were met on the way, and whether a limit cut it short."""
+    """What one search found.
 
-    proof: Proof
+    Attributes:
+        proof: It is None if the search stopped before every code had a cell.
+        columns: The improving columns that were met on the way.
+        limited: Whether it stopped with cells still open.
+    """
+
+    proof: Proof | None
     columns: NewColumns
     limited: bool
 
 
-def can_branch(lagrangian: Lagrangian, effort: Effort) -> bool:
-    """Whether the tree is small enough to begin, and the rewards are finite on its first box."""
-    if lagrangian.n_boxed > MAX_BOXED or lagrangian.n_roots > (effort.max_cells or _MOST_ROOTS):
-        return False
-    return bool(np.isfinite(lagrangian.ends(*lagrangian.first_box())).all())
+def stages_of(lagrangian: Lagrangian, effort: Effort) -> list[Stage]:
+    """The stages of a search. There are none if it is too large, or a reward is infinite."""
+    if lagrangian.n_roots > (effort.max_cells or _MOST_ROOTS):
+        return []
+    if not np.isfinite(lagrangian.ends(*lagrangian.first_box())).all():
+        return []
+    narrows = lagrangian.boxed.freedom > _FEW_DIMENSIONS and can_reduce(lagrangian)
+    return [
+        Stage(CellSolver(each, effort, boxed=True), Ranges(each) if narrows else None)
+        for each in (*coarser(lagrangian), lagrangian)
+        if each.n_boxed <= _MOST_BOXED
+    ]
 
 
-def branch_and_bound(
-    lagrangian: Lagrangian, duals: Duals, effort: Effort, target: float, *, hurry: bool = False
-) -> Pricing:
-    """Prove that no reduced cost is above `target`, or else find a good share of the largest.
+class Search:
+    """One attempt to prove that no reduced cost is above `target`, within some work.
 
-    With `hurry`, stop soon after the first improving column, at the price of a looser bound.
+    If one is, it finds a good share of the largest. It goes depth first, so few cells are open.
     """
-    solver = CellSolver(lagrangian, effort, boxed=True)
-    tree, began = Tree(solver, target), effort.work
-    allowed = effort.max_cells or int(min(max(effort.left / solver.work_per_cell / 2, 100), 1e6))
-    # A caller's own limit on cells is used up, even if it will not be enough.
-    next_forecast = _FIRST_FORECAST * allowed if effort.max_cells is None else np.inf
-    next_ascent = _FIRST_ASCENT if lagrangian.boxed.freedom > _FEW_DIMENSIONS else np.inf
 
-    nodes = _bound(tree, _tighten_roots(tree, allowed), allowed)
-    while len(nodes) and tree.n_leaves < allowed and not effort.expired:
-        spent = effort.work - began
-        if spent > _LAST_WORK and effort.is_spent:
-            break
-        if spent > next_ascent and tree.incumbent <= target:
-            tree.note(_ascend_from_the_best(tree, nodes))
-            next_ascent = _GROWTH * spent
-        if hurry and tree.incumbent > target:
-            more = int(_HURRIED_WORK / solver.work_per_cell) + _HURRIED_CELLS
-            allowed = min(allowed, tree.n_leaves + more)
-        elif len(nodes) > _WIDE and tree.n_leaves >= next_forecast:
-            next_forecast = _GROWTH * tree.n_leaves
-            if _forecast(tree, nodes, allowed) > allowed:
+    def __init__(self, stages: list[Stage], target: float, work: float) -> None:
+        self.stages, self.target, self.work = stages, target, work
+        self.effort = effort = stages[0].solver.effort
+        self._began = effort.work
+        self._most_numbers = _USUAL_NUMBERS if effort.allowance < math.inf else _MOST_NUMBERS
+        self._most_cells = effort.max_cells or math.inf
+        self._next_ascent = _FIRST_ASCENT
+        # A caller's own limit on cells is used up, even if it will not be enough.
+        self._next_forecast = _FORECAST_SHARE * work if effort.max_cells is None else math.inf
+        self._trees = self._new_trees()
+
+    def _new_trees(self) -> list[Tree]:
+        finer = [stage.ranges for stage in self.stages[1:]]
+        return [
+            Tree(stage, self.target, ranges) for stage, ranges in zip_longest(self.stages, finer)
+        ]
+
+    def run(self, lagrangian: Lagrangian, duals: Duals, *, hurry: bool) -> Pricing:
+        """With `hurry`, stop soon after the first improving column."""
+        passed, is_finished = None, True
+        for tree in self._trees:
+            is_finished = self._grow(tree, tree.plant(passed), hurry=hurry)
+            if not tree.passed or not is_finished:
                 break
-        order = np.argsort(-nodes.upper, kind="stable")  # The highest bounds go first.
-        room = min(allowed - tree.n_leaves, 8 * CHUNK if solver.batched else _MOST_CONIC_SPLITS)
-        halves = tree.split_twice(nodes.take(order[:room]), allowed)
-        nodes = Nodes.join([nodes.take(order[room:]), _bound(tree, halves, allowed)])
-    return Pricing(tree.proof(duals), NewColumns.join(tree.found).best(target), len(nodes) > 0)
+            passed = tree.hand_on()
+        columns = NewColumns.join(self._trees[-1].found).best(self.target)
+        proof = None if tree.passed else self._proof(lagrangian, duals)
+        return Pricing(proof, columns, not is_finished)
+
+    def _grow(self, tree: Tree, roots: Nodes, *, hurry: bool) -> bool:
+        """Say whether every cell was closed or passed on."""
+        effort, each = self.effort, tree.solver.work_per_cell
+        most_leaves = self._most_cells - sum(t.n_leaves for t in self._trees if t is not tree)
+        size = max(int(_ROUND_WORK / each), _FEWEST_CELLS)
+        stack: list[Nodes] = []  # The last are the highest of the deepest, and go first.
+        roots = tree.fill_batch(roots, most_leaves)
+        for start in range(0, len(roots), size):
+            if start and self._is_over():
+                return False
+            stack.append(tree.bound(roots.take(slice(start, start + size))))
+        while len(nodes := _pop(stack, int(min(size, max(most_leaves - tree.n_leaves, 1))))):
+            if tree.n_leaves >= most_leaves or self._is_over():
+                return False
+            spent = effort.work - self._began
+            if spent > self._next_ascent and tree.incumbent <= self.target:
+                self._next_ascent = _GROWTH * spent
+                self._ascend_from(nodes)
+            if hurry and self._trees[-1].incumbent > self.target:
+                most_leaves = min(most_leaves, tree.n_leaves + _HURRIED_WORK / each + _FEWEST_CELLS)
+                if tree is not self._trees[-1]:
+                    return False
+            elif spent > self._next_forecast and not self.may_finish():
+                return False
+            left = tree.bound(tree.fill_batch(tree.branch(nodes, most_leaves), most_leaves))
+            stack.append(left.take(np.argsort(left.upper, kind="stable")))
+        return True
+
+    def _is_over(self) -> bool:
+        numbers = sum(tree.n_columns * tree.lagrangian.width for tree in self._trees)
+        is_spent = self.effort.work - self._began > self.work
+        return is_spent or numbers > self._most_numbers or self.effort.expired
+
+    def _ascend_from(self, nodes: Nodes) -> None:
+        """Try to meet an improving column before the tree has grown in vain."""
+        last = self._trees[-1]
+        if last.lagrangian.classes is None and last.lagrangian.boxed.freedom > _FEW_DIMENSIONS:
+            count = _ASCENT_STARTS["batched" if last.solver.batched else "conic"]
+            best = nodes.take(np.argsort(-nodes.reduced_cost)[:count])
+            solver = CellSolver(last.lagrangian, self.effort, boxed=False)
+            last.note(ascend(solver, best.t, best.root, self.target))
+
+    def may_finish(self) -> bool:
+        """Whether a forecast says that the search fits within its limits."""
+        self._next_forecast = math.inf
+        return self.forecast() <= self.work
+
+    def forecast(self) -> float:
+        """Estimate the work of the whole search, by following a random few of its cells down.
+
+        It is infinite once it is past the limit on work or on the proof's size. A few cells have
+        most of the descendants, so the estimate is more often low than high.
+
+        Reference: Knuth, "Estimating the efficiency of backtrack programs", Mathematics of
+        Computation 29 (1975).
+        """
+        rng, effort, passed = np.random.default_rng(0), self.effort, None
+        work = numbers = 0.0
+        for tree in self._new_trees():
+            affordable = _FORECAST_SHARE * self.work / _USUAL_DEPTH / tree.solver.work_per_cell
+            size, nodes = int(np.clip(affordable, *_SAMPLES)), tree.plant(passed)
+            while len(nodes):
+                before, nodes = effort.work, _sample(nodes, size, self.target, rng)
+                left = tree.bound(nodes)
+                work += (effort.work - before) * nodes.weight.mean()
+                numbers += nodes.weight.sum() * tree.lagrangian.width
+                if work > self.work or numbers > self._most_numbers or effort.expired:
+                    return math.inf
+                nodes = tree.branch(left, math.inf)
+            if not tree.passed:
+                break
+            passed = Nodes.join(tree.passed)
+        self._trees[-1].note(NewColumns.join(tree.found))
+        return work
+
+    def _proof(self, lagrangian: Lagrangian, duals: Duals) -> Proof:
+        trees = self._trees
+        if trees[-1].lagrangian is not lagrangian:  # The classes are too many for a tree.
+            trees = [*trees, Tree(Stage(CellSolver(lagrangian, self.effort, boxed=False), None), 0)]
+        covers, largest = zip(*(tree.cover() for tree in trees), strict=True)
+        *merged, last = covers
+        reduction = None
+        if merged or last.narrowings is not None:
+            reduction = RangeReduction(self.target, TILTS, last.narrowings, merged)
+        splits = last.rounds, last.cell, last.outcome, last.ratio
+        boxes = Boxes(duals, lagrangian.moved, lagrangian.charges, *splits, last.table, reduction)
+        bound = lagrangian.constant + max(*largest, self.target if reduction else -math.inf)
+        return Proof(bound, boxes, lagrangian.instance.phase_one)
 
 
-def _bound(tree: Tree, nodes: Nodes, allowed: int) -> Nodes:
-    """Bound the cells, having first split them into enough to fill a batch."""
-    solver = tree.solver
-    if solver.batched and tree.lagrangian.n_boxed and not solver.effort.expired:
-        enough = _SMALL_BATCH / solver.work_per_cell
-        while len(nodes) < enough and tree.n_leaves + len(nodes) <= allowed:
-            nodes = tree.split(nodes)
-    return tree.bound(nodes)
+def _pop(stack: list[Nodes], count: int) -> Nodes:
+    """Take up to `count` cells off the top of the stack, whose last batch may be empty."""
+    taken = [stack.pop()]
+    while stack and sum(map(len, taken)) < count:
+        taken.append(stack.pop())
+    nodes = Nodes.join(taken[::-1])
+    stack.append(nodes.take(slice(max(len(nodes) - count, 0))))
+    return nodes.take(slice(max(len(nodes) - count, 0), None))
 
 
-def _tighten_roots(tree: Tree, allowed: int) -> Nodes:
-    """Bound tightening: cut off the ends of the first box that the cones seem to rule out.
-
-    Those ends are leaves like any other, so a wrong guess costs time and nothing else.
-    """
-    lagrangian, nodes, n = tree.lagrangian, tree.roots(), tree.lagrangian.n_boxed
-    has_cone = any(cost.price.amount == np.inf for cost in lagrangian.costs.stored)
-    if not has_cone or n <= _FEW_DIMENSIONS or len(nodes) * (2 * n + 1) > allowed:
+def _sample(nodes: Nodes, size: int, target: float, rng: np.random.Generator) -> Nodes:
+    """A systematic sample whose weights add up to about the cells'. It favours high bounds."""
+    if len(nodes) <= size:
         return nodes
-    directions = _PROBE_WEIGHT * lagrangian.boxed.given_k.T / lagrangian.p[:, None]
-    scores = np.hstack([-directions, directions])
-    probes = CellBatch.of(lagrangian, scores, np.ones_like(scores))
-    CellSolver(lagrangian, tree.solver.effort, boxed=False).solve(probes, -np.inf, _PROBE_PRECISION)
-    reached, ends, size = lagrangian.ratios(probes.t)[0], [], len(nodes)
-    least, most = (1 - _PROBE_MARGIN) * reached.min(1), (1 + _PROBE_MARGIN) * reached.max(1)
-    for k in range(n):
-        for is_top, ratio in ((False, least[k]), (True, most[k])):
-            if nodes.box[0, k].max() < ratio < nodes.box[1, k].min():
-                halves = tree.cut(nodes, np.full(size, k), np.full(size, ratio))
-                lower, upper = halves.take(slice(size)), halves.take(slice(size, None))
-                nodes = lower if is_top else upper
-                ends.append(upper if is_top else lower)
-    return Nodes.join([nodes, *ends])
-
-
-def _ascend_from_the_best(tree: Tree, nodes: Nodes) -> NewColumns:
-    """Try to meet an improving column before the tree has grown in vain."""
-    count = _ASCENT_STARTS["batched" if tree.solver.batched else "conic"]
-    best = nodes.take(np.argsort(-nodes.reduced_cost)[:count])
-    solver = CellSolver(tree.lagrangian, tree.solver.effort, boxed=False)
-    return ascend(solver, best.t, best.root, tree.target)
-
-
-def _forecast(tree: Tree, nodes: Nodes, too_many: float) -> float:
-    """Estimate how many leaves the tree will have, by following a random few of its cells down.
-
-    A few cells have most of the descendants, so the estimate is more often low than high.
-
-    Reference: Knuth, "Estimating the efficiency of backtrack programs", Mathematics of Computation
-    29 (1975).
-    """
-    rng, trial = np.random.default_rng(0), Tree(tree.solver, tree.target)
-    total, weight = float(tree.n_leaves), 1.0
-    while len(nodes) and total <= too_many and not tree.solver.effort.expired:
-        sample = nodes.take(rng.permutation(len(nodes))[:_SAMPLE])
-        weight *= len(nodes) / len(sample)
-        total += weight * len(sample)
-        nodes = trial.bound(trial.split(sample))
-    tree.note(NewColumns.join(trial.found))
-    return total
+    claims = nodes.weight * np.clip(nodes.upper - target, target / 100, 1e6)
+    chances = size * claims / claims.sum()
+    counts = np.diff(np.floor(np.cumsum(chances) + rng.random()), prepend=0.0)
+    sample = nodes.take(counts.nonzero()[0])
+    sample.weight = sample.weight / np.minimum(chances[counts > 0], 1.0)
+    return sample

@@ -110,6 +110,13 @@ def proved_bound(
         return lagrangian.costs.bound(scores, table[n_boxed:], improve=improve, near=near)
 
 
+def net_scores(lagrangian: Lagrangian, scores: Array, ends: Array, table: Array) -> Array:
+    """The scores [y, cell] that `proved_bound` leaves for the cost on the data to absorb."""
+    n_boxed = ends.shape[1]
+    lines = lagrangian.line_scores(ends, table[:n_boxed])
+    return lagrangian.costs.net(scores + lines, table[n_boxed:])
+
+
 def secant_slopes(ends: Array) -> Array:
     return (ends[3] - ends[2]) / np.maximum(ends[1] - ends[0], _TINY)
 

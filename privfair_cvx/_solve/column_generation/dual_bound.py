@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
-import numpy as np
 from msgspec.structs import replace
 
-from privfair_cvx._base.records.proofs import Constant, DataProcessing, Duals
-from privfair_cvx._model.language.costs import ROUNDING
-from privfair_cvx._model.language.instance import ELASTIC_TOLERANCE, Instance, weigh
+from privfair_cvx._base.records.proofs import Duals
+from privfair_cvx._model.language.instance import ELASTIC_TOLERANCE, Instance
 from privfair_cvx._model.language.proofs import Proof
-from privfair_cvx._solve.column_generation.branch_and_bound import branch_and_bound, can_branch
+from privfair_cvx._solve.column_generation.branch_and_bound import Search, stages_of
+from privfair_cvx._solve.column_generation.data_processing import proof_by_extremes
 from privfair_cvx._solve.column_generation.effort import Effort
 from privfair_cvx._solve.column_generation.lagrangian import Lagrangian, padding
 from privfair_cvx._solve.column_generation.pricing import NewColumns
@@ -24,7 +24,14 @@ _ACCURACY_SHARE = 1 / 40  # For padding λ, and again for each minorant that has
 _TARGET_SHARES = (0.1, 0.5)
 _PHASE_ONE_SHARE = 0.01  # The finest target of phase I, whose bound must fall below zero.
 
-_EXTREMES_ROUNDING = 100 * ROUNDING  # A term's extreme is a long sum, unlike a cell's bound.
+# One search may take this share of the work that is left, and any has at least `_LEAST_WORK`.
+_SEARCH_WORK_SHARE, _LEAST_WORK = 0.7, 1e6
+_LEAST_GAIN = 1.25  # Bisection on the target ends once its two ends are within this factor.
+_ROUGHEST = 10  # Times the Lagrangian's scale, the target that stands for having no bound.
+_TOO_LARGE = (
+    "The rewards have too many values for branch and bound, so more time would not help. Merge "
+    "some of those values for a closer bound."
+)
 
 
 @dataclass
@@ -82,38 +89,43 @@ class DualBound:
         return min(max(_TARGET_SHARES[0] * tolerance, spare), _TARGET_SHARES[1] * tolerance)
 
     def tighten(self, duals: Duals, objective: float, *, hurry: bool) -> NewColumns | None:
-        """Branch and bound at these multipliers, and keep the proof if it is the best.
+        """Branch and bound at these multipliers, and keep the best proof.
+
+        It aims to close the gap. Where that would take too much work, it finds by bisection the
+        finest target that it can afford. With `hurry` it stops at a column that is worth adding.
 
         Return the improving columns, or None if the program is too large to try.
         """
-        lagrangian, duals = self.lagrangian(duals)
-        if not can_branch(lagrangian, self.effort):
+        effort, (lagrangian, duals) = self.effort, self.lagrangian(duals)
+        self._keep(proof_by_extremes(self.instance, duals))
+        if not effort.allowance or not (stages := stages_of(lagrangian, effort)):
+            self.advice = _TOO_LARGE
             return None
-        target = self.target(lagrangian, objective)
-        found = branch_and_bound(lagrangian, duals, self.effort, target, hurry=hurry)
-        self.limited = found.limited
-        if found.proof.bound < self.proof.bound:
-            self.proof = found.proof
-        return found.columns
+        target = missed = self.target(lagrangian, objective)
+        search = Search(stages, target, max(_SEARCH_WORK_SHARE * effort.left, _LEAST_WORK))
+        while True:
+            found = search.run(lagrangian, duals, hurry=hurry)
+            self._keep(found.proof)
+            self.compare(objective)
+            self.limited = found.limited or search.target > target
+            if not self.limited or (hurry and found.columns.largest_reduced_cost > search.target):
+                return found.columns
+            missed = search.target if found.limited else missed
+            while True:
+                proved = min(self.proof.bound - lagrangian.constant, _ROUGHEST * lagrangian.scale)
+                if proved < _LEAST_GAIN * missed or effort.left < _LEAST_WORK:
+                    return found.columns
+                search = Search(
+                    stages, math.sqrt(missed * proved), _SEARCH_WORK_SHARE * effort.left
+                )
+                if search.may_finish():
+                    break
+                missed = search.target
+
+    def _keep(self, proof: Proof | None) -> None:
+        if proof is not None and proof.bound < self.proof.bound:
+            self.proof = proof
 
 
 # The best channel, unless none is feasible, and the bound, unless the method is local.
 Found = tuple[Run | None, DualBound | None]
-
-
-def proof_by_extremes(instance: Instance) -> Proof:
-    """Each term at its best extreme. By data processing, no channel does better."""
-    if instance.phase_one:
-        return Proof(np.inf, DataProcessing(), in_phase_one=True)
-    if instance.cases:  # Each case alone gives a bound, and the lowest is kept.
-        proofs = [proof_by_extremes(instance.in_case(k)) for k in range(len(instance.cases))]
-        k = int(np.argmin([proof.bound for proof in proofs]))
-        if isinstance(evidence := proofs[k].evidence, DataProcessing):
-            return Proof(proofs[k].bound, replace(evidence, cases=np.eye(len(proofs))[k]))
-        return proofs[k]
-    least, most = instance.extremes
-    constant = instance.forces_constant and not instance.n_named_codes
-    values = least if constant else np.where(instance.weights > 0, most, least)
-    size = 1 + abs(instance.constant) + weigh(np.abs(instance.weights), np.abs(values))
-    total = instance.constant + weigh(instance.weights, values) + _EXTREMES_ROUNDING * size
-    return Proof(np.inf if np.isnan(total) else total, Constant() if constant else DataProcessing())

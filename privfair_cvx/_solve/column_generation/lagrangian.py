@@ -21,6 +21,7 @@ and p(k) m times that is linear in t. The slope is a multiplier: it stands in fo
 
 from __future__ import annotations
 
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -30,11 +31,14 @@ from privfair_cvx._base.records.proofs import Charge, Duals
 from privfair_cvx._model.language.costs import ROUNDING, Costs, fixed_part, signed_weights
 from privfair_cvx._model.language.instance import Instance
 from privfair_cvx._model.sources.outcomes import Outcomes
+from privfair_cvx._model.terms.f_information import Information
 from privfair_cvx._model.terms.roles import BoxedReward, Linear, PiecewiseLinear, every_sum
+from privfair_cvx._solve.column_generation.data_processing import is_under
 
 _OUTWARDS = 1e-12  # The ends of a box are rounded outwards by this share.
 # A formula for f may reach a tiny height by cancelling numbers near 1, and so be off by this much.
 _HEIGHT_ROUNDING = 2e-15
+_CHORD_ROUNDING = 1e-11  # A chord is the difference of two sums over all the classes.
 _NEARLY = 1e-6  # A price this near a reward's weight is that weight, as a solver finds it.
 # Taking it so leaves that error as a reward on the data, which needs a coordinate for each symbol.
 _FEW_SYMBOLS = 60
@@ -69,12 +73,14 @@ class Lagrangian:
         moved: The rewards that an information on the data has taken over, each with that term.
         roots: Linear scores [y, root], one for each named code and each choice of actions.
         root_codes: The named code of each root.
+        classes: The merged class of each of the reward's outcomes, if this is `merged`.
     """
 
     def __init__(
         self, instance: Instance, duals: Duals, accuracy: float, *, move: bool = True
     ) -> None:
         self.instance, self.p = instance, instance.p
+        self.classes: Array | None = None
         weights = np.subtract(*signed_weights(instance, duals.prices, duals.cases))
         self.moved = _move_to_the_data(instance, weights) if move else []
         self.costs = Costs(instance, duals, -weights, accuracy)
@@ -116,6 +122,20 @@ class Lagrangian:
     @cached_property
     def boxed(self) -> Outcomes:
         return stack([measure.coordinates for measure, _, _ in self.rewards], self.p)
+
+    def merged(self, classes: Array) -> Lagrangian:
+        """The same with its one reward on these merged classes, and the rest under its chord."""
+        ((measure, weight, _),), coarse = self.rewards, copy(self)
+        table = np.eye(classes.max() + 1)[classes].T @ self.boxed.joint
+        outcomes = Outcomes(self.p, table, np.zeros(len(table), int), np.empty(0))
+        information = Information(outcomes, measure.f_information.f)
+        chord = measure.worth(self.boxed.given_k / self.p)
+        chord -= information.worth(outcomes.given_k / self.p)
+        coarse.rewards = [(information, weight, slice(len(table)))]
+        coarse.classes, coarse.boxed, coarse.n_boxed = classes, outcomes, len(table)
+        coarse.roots = self.roots + weight * (chord[:, None] + _CHORD_ROUNDING)
+        coarse.width = len(table) + self.costs.width
+        return coarse
 
     def first_box(self) -> tuple[Array, Array]:
         """The least and the greatest ratio that any one symbol gives each outcome."""
@@ -191,18 +211,12 @@ def _move_to_the_data(instance: Instance, weights: Array) -> list[tuple[int, int
     cancel on a whole face of the simplex, which no number of boxes could cover.
     """
     rewarded = [int(j) for j in np.flatnonzero(weights > 0)]
-    informations = {j: m.f_information for j, m in enumerate(instance.measures) if m.f_information}
-    if instance.n_named_codes or not rewarded or not informations.keys() >= {*rewarded}:
+    if instance.n_named_codes or not rewarded:
         return []
     total = weights[rewarded].sum()
-    for k, leakage in informations.items():
-        alike = all(
-            informations[j].f.formula == leakage.f.formula
-            and not informations[j].outcomes.conditioned
-            for j in rewarded
-        )
-        shortfall = _NEARLY if len(instance.p) <= _FEW_SYMBOLS else 0.0
-        if alike and instance.is_leakage(k) and -weights[k] >= total * (1 - shortfall):
+    shortfall = _NEARLY if len(instance.p) <= _FEW_SYMBOLS else 0.0
+    for k in np.flatnonzero(-weights >= total * (1 - shortfall)).tolist():
+        if all(is_under(instance, j, k) for j in rewarded):
             weights[k] += total
             weights[rewarded] = 0.0
             return [(j, k) for j in rewarded]

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from msgspec import structs
+from msgspec import Struct, structs
 
 from privfair_cvx._base.checks import Array
-from privfair_cvx._base.records.proofs import Boxes, Rays
+from privfair_cvx._base.records.proofs import Boxes, DataProcessing, Rays
 from privfair_cvx._model.language.instance import Case, Instance, Reading
 from privfair_cvx._model.language.proofs import Proof
 from privfair_cvx._solve.column_generation.dual_bound import DualBound, Found
@@ -63,7 +64,10 @@ class Relaxation:
         return prices
 
     def _priced(self, proof: Proof) -> Proof:
-        if not isinstance(boxes := proof.evidence, Boxes | Rays):
+        if isinstance(boxes := proof.evidence, DataProcessing):
+            kept = np.zeros(len(self._kept)) if boxes.prices is None else boxes.prices
+            return replace(proof, evidence=structs.replace(boxes, prices=self._all_prices(kept)))
+        if not isinstance(boxes, Boxes | Rays):
             holds = proof.bound == math.inf or not any(self.prices.values())
             assert holds, "A proof with no prices cannot stand for a relaxation."
             return proof
@@ -116,8 +120,10 @@ class Rescaling:
         """Every multiplier is a rate of change of the objective, and so scales with it."""
         unit, constant, boxes = self.unit, self.stated.constant, proof.evidence
         bound = unit * proof.bound + constant + _SUM_ROUNDING * abs(constant)
+        if isinstance(boxes, DataProcessing) and boxes.prices is not None:
+            boxes = structs.replace(boxes, prices=unit * boxes.prices)
         if not isinstance(boxes, Boxes | Rays):
-            return replace(proof, bound=bound)
+            return replace(proof, bound=bound, evidence=boxes)
         duals = boxes.duals
         duals = structs.replace(
             duals,
@@ -129,8 +135,18 @@ class Rescaling:
         )
         boxes = structs.replace(boxes, duals=duals)
         if isinstance(boxes, Boxes):
-            boxes = structs.replace(boxes, table=unit * boxes.table)
+            boxes = self._times_unit(boxes)
         return replace(proof, bound=bound, evidence=boxes)
+
+    def _times_unit(self, record: Any) -> Any:
+        """Scale each table of multipliers in a cover, and the target of its range reduction."""
+        if isinstance(record, list):
+            return [self._times_unit(part) for part in record]
+        if not isinstance(record, Struct):
+            return None if record is None else self.unit * record
+        names = {"table", "target", "reduction", "narrowings", "merged"}
+        scaled = {n: self._times_unit(getattr(record, n)) for n in names if hasattr(record, n)}
+        return structs.replace(record, **scaled)
 
 
 def _portable(proof: Proof) -> Proof:

@@ -1,25 +1,26 @@
-"""The tree of branch and bound: how a cell is bounded, how it is split, and the proof it leaves."""
+"""One tree of branch and bound: how a cell is bounded, narrowed and split, and what that proves."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from privfair_cvx._base.checks import Array
-from privfair_cvx._base.records.proofs import Boxes, Duals
-from privfair_cvx._model.language.proofs import Proof
+from privfair_cvx._base.records.proofs import Cover, Narrowings
 from privfair_cvx._solve.column_generation.cell_solver import CellSolver
 from privfair_cvx._solve.column_generation.cells import (
     Batch,
     CellBatch,
     midpoints,
+    net_scores,
     proved_bound,
     secant_gaps,
 )
+from privfair_cvx._solve.column_generation.merges import gather
 from privfair_cvx._solve.column_generation.pricing import NewColumns
+from privfair_cvx._solve.column_generation.ranges import Ranges
 
-CHUNK = 8_192  # Cells whose working arrays are held at once.
 _LARGE_FILE = 1_500  # Past this many cells, multipliers are kept in single precision if possible.
 # Once a column is known to improve the master, cells that cannot reach this share of its reduced
 # cost are of no interest.
@@ -29,7 +30,15 @@ _FINEST_GAP = 1 / 64  # A cell whose secant gap is under this share of the targe
 # A coordinate's claim to be cut is its secant gap at the cell's best code, plus this share of the
 # gap in the middle. Without it, a code in a corner of its box would leave every claim at zero.
 _MIDDLE_SHARE = 0.2
+# These two are shares of how far a cell's bound is above the target. If narrowing takes the first
+# off its secant gap, it is bounded again before it is split. If its secant gap is under the second,
+# the chord of a merge is what keeps it open.
+_WORTH_REPEATING, _MOSTLY_CHORD = 0.3, 0.5
+_SMALL_BATCH = 2_500  # In the units of `Effort`. A smaller batch costs as much as this one.
+_WORK_PER_HULL = 0.004  # For each end of a box that is compared with another.
 _TINY = 1e-300  # Keeps the position within a box of no width from being 0/0.
+_NEAR = 0.03  # Within so small a ball, a cell's box on a finer merge is already narrow.
+RULE = [lambda gap, excess, radius, n: (gap < _MOSTLY_CHORD * excess) | (radius < _NEAR)]
 
 
 @dataclass
@@ -43,6 +52,8 @@ class Nodes(Batch):
         t: The best code of its relaxation.
         upper: Its bound.
         reduced_cost: That of the code `t`.
+        has_shrunk: Whether its box has since been narrowed enough to be worth bounding again.
+        weight: How many cells it stands for, in a forecast.
     """
 
     index: Array
@@ -51,23 +62,41 @@ class Nodes(Batch):
     t: Array
     upper: Array
     reduced_cost: Array
+    has_shrunk: Array
+    weight: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """What a tree needs for one merge of the classes, or for the classes themselves."""
+
+    solver: CellSolver
+    ranges: Ranges | None
 
 
 class Tree:
-    """The splits so far, and the multipliers of every cell.
+    """The splits and narrowings so far, and the multipliers of every cell.
+
+    Args:
+        target: The reduced cost that every cell should be proved to be under.
+        finer: The ranges of the next stage, which takes the cells that this one cannot close.
 
     Attributes:
-        target: The reduced cost that every cell should be proved to be under.
-        n_leaves: How many cells the proof has.
+        n_leaves, n_columns: How many cells the proof has, and how many columns of multipliers.
+        passed: The cells that go on to the next stage, with their boxes there.
         found: The improving columns that have been met.
         incumbent: Their largest reduced cost.
     """
 
-    def __init__(self, solver: CellSolver, target: float) -> None:
-        self.solver, self.lagrangian, self.target = solver, solver.lagrangian, target
-        self.n_leaves, self.incumbent = self.lagrangian.n_roots, 0.0
-        self.found = [NewColumns.none(self.lagrangian)]
+    def __init__(self, stage: Stage, target: float, finer: Ranges | None = None) -> None:
+        self.solver, self.lagrangian, self.target = stage.solver, stage.solver.lagrangian, target
+        self._ranges, self._finer = stage.ranges, finer
+        self.n_leaves = self.n_columns = 0
+        self.passed: list[Nodes] = []
+        self._next_roots = np.empty(0, int)
+        self.found, self.incumbent = [NewColumns.none(self.lagrangian)], 0.0
         self._splits: list[tuple[Array, Array, Array]] = []  # Cells, coordinates and ratios.
+        self._narrowed: list[tuple[int, Array, Array]] = []  # Rounds, cells and multipliers.
         self._bounded: list[tuple[Array, Array, Array]] = []  # Cells, bounds and multipliers.
 
     @property
@@ -75,22 +104,45 @@ class Tree:
         """The bound under which a cell is closed."""
         return max(self.target, _WORTH_FINDING * self.incumbent)
 
-    def roots(self) -> Nodes:
-        index, t = np.arange(self.n_leaves), np.ones_like(self.lagrangian.roots)
-        box = np.repeat(np.stack(self.lagrangian.first_box()), len(index), axis=-1)
-        return Nodes(index, index, box, t, np.zeros(len(index)), np.zeros(len(index)))
+    def plant(self, passed: Nodes | None = None) -> Nodes:
+        """The roots: the cells that a coarser stage passed on, or else the Lagrangian's own."""
+        lagrangian = self.lagrangian
+        count = self.n_leaves = self.n_columns = len(passed or lagrangian.root_codes)
+        index = np.arange(count)
+        if passed is not None:
+            return replace(passed, index=index)
+        box = np.repeat(np.stack(lagrangian.first_box()), count, axis=-1)
+        t, (upper, reduced) = np.ones_like(lagrangian.roots), np.zeros((2, count))
+        return Nodes(index, index, box, t, upper, reduced, np.zeros(count, bool), np.ones(count))
+
+    def hand_on(self) -> Nodes:
+        """The next stage's roots. Many passed cells have much the same box, and share one."""
+        assert self._finer is not None
+        passed = Nodes.join(self.passed)
+        leaders, boxes, self._next_roots = gather(passed.box, self._finer.lagrangian.boxed.prior)
+        self.solver.effort.spend(len(leaders) * passed.box.size * _WORK_PER_HULL, 0)
+        return replace(passed.take(leaders), box=boxes)
 
     def note(self, columns: NewColumns) -> None:
         self.found.append(columns)
         self.incumbent = max(self.incumbent, columns.largest_reduced_cost)
 
-    def bound(self, nodes: Nodes) -> Nodes:
-        """Bound the cells, and return those that stay open."""
-        starts = range(0, len(nodes), CHUNK)
-        left = Nodes.join([self._bound(nodes.take(slice(at, at + CHUNK))) for at in starts])
-        return left.take((left.upper > self.cutoff).nonzero()[0])
+    def branch(self, nodes: Nodes, most_leaves: float) -> Nodes:
+        """The cells to bound next: those that have shrunk, and the others' halves."""
+        halves = self._split_twice(nodes.take((~nodes.has_shrunk).nonzero()[0]), most_leaves)
+        return Nodes.join([nodes.take(nodes.has_shrunk.nonzero()[0]), halves])
 
-    def _bound(self, nodes: Nodes) -> Nodes:
+    def fill_batch(self, nodes: Nodes, most_leaves: float) -> Nodes:
+        """Split the cells until they are enough to fill a batch."""
+        solver = self.solver
+        if solver.batched and self.lagrangian.n_boxed and self._finer is None:
+            enough = _SMALL_BATCH / solver.work_per_cell
+            while 0 < len(nodes) < enough and self.n_leaves + len(nodes) <= most_leaves:
+                nodes = self._split(nodes)
+        return nodes
+
+    def bound(self, nodes: Nodes) -> Nodes:
+        """Bound the cells, and return those that stay open, narrowed."""
         lagrangian, cutoff = self.lagrangian, self.cutoff
         scores = lagrangian.roots.take(nodes.root, axis=1)
         cells = CellBatch.of(lagrangian, scores, nodes.t, nodes.box)
@@ -100,27 +152,65 @@ class Tree:
         self._bounded.append((nodes.index, cells.upper, cells.table))
 
         high = (cells.upper > self.target / 2).nonzero()[0]
-        t, root, gap = cells.t.take(high, axis=1), nodes.root[high], cells.secant_gap[high]
-        reduced = lagrangian.reduced_cost(t, scores.take(high, axis=1)) - cells.penalty[high]
-        reduced = np.minimum(reduced, cells.upper[high])  # Any more is the solver's error.
-        self.note(NewColumns(t, root, reduced).best(self.target))
-        # A cell whose best code has a reduced cost above the secant gap is known well enough.
-        coarse = (gap > np.maximum(reduced, _FINEST_GAP * self.target)).nonzero()[0]
-        nodes = Nodes(nodes.index, nodes.root, nodes.box, cells.t, cells.upper, cells.estimate)
-        nodes = nodes.take(high[coarse])
-        nodes.reduced_cost = reduced[coarse]
-        return nodes
+        cells, nodes = cells.take(high), nodes.take(high)
+        reduced = lagrangian.reduced_cost(cells.t, cells.scores) - cells.penalty
+        reduced = np.minimum(reduced, cells.upper)  # Any more is the solver's error.
+        nodes = replace(nodes, t=cells.t, upper=cells.upper, reduced_cost=reduced)
+        nodes.has_shrunk[:] = False
+        if lagrangian.classes is None:  # A merge's reduced costs are too high by its chord.
+            self.note(NewColumns(cells.t, nodes.root, reduced).best(self.target))
+        is_open = cells.upper > self.cutoff
+        if self._finer is None:
+            # A cell whose best code has a reduced cost above the secant gap is known well enough.
+            is_open &= cells.secant_gap > np.maximum(reduced, _FINEST_GAP * self.target)
+        chosen = is_open.nonzero()[0]
+        if self._ranges is None or not len(chosen):
+            return nodes.take(chosen)
+        return self._narrow(self._ranges, nodes.take(chosen), cells.take(chosen))
+
+    def _narrow(self, ranges: Ranges, nodes: Nodes, cells: CellBatch) -> Nodes:
+        """Reduce the cells' ranges, and pass on those that no split could close."""
+        lagrangian, excess = self.lagrangian, nodes.upper - self.target
+        with np.errstate(all="ignore"):
+            net = net_scores(lagrangian, cells.scores, cells.ends, cells.table)
+            q, radius = ranges.ball(net, self.target)
+        gap = self._secant_gap(nodes.t, cells.ends)
+        stays = is_known = np.isfinite(radius)
+        if self._finer is not None:
+            stays = is_known & ~RULE[0](gap, excess, radius, self.lagrangian.n_boxed)
+            if len(going := (is_known & ~stays).nonzero()[0]):
+                passed, whole = nodes.take(going), np.stack(self._finer.lagrangian.first_box())
+                passed.box = self._finer.narrowed(whole, q[:, going], radius[going])
+                self.passed.append(passed)
+                self.solver.effort.spend(len(going) * self._finer.work_per_cell, 0)
+        unknown, kept = nodes.take((~is_known).nonzero()[0]), stays.nonzero()[0]
+        nodes = nodes.take(kept)
+        nodes.box = ranges.narrowed(nodes.box, q.take(kept, axis=1), radius[kept])
+        gain = gap[kept] - self._secant_gap(nodes.t, lagrangian.ends(*nodes.box))
+        nodes.has_shrunk = gain >= _WORTH_REPEATING * excess[kept]
+        self._narrowed.append((len(self._splits), nodes.index, cells.table.take(kept, axis=1)))
+        self.n_columns += len(kept)
+        self.solver.effort.spend(len(kept) * ranges.work_per_cell, 0)
+        return Nodes.join([nodes, unknown])
+
+    def _secant_gap(self, t: Array, ends: Array) -> Array:
+        """How far the secants are above the rewards at each code, or as near as its box goes."""
+        x, mass = self.lagrangian.ratios(t)
+        x = np.minimum(np.maximum(x, ends[0]), ends[1])
+        return (mass * secant_gaps(self.lagrangian, ends, x)).sum(axis=0)
 
     def _shorten(self, cells: CellBatch, cutoff: float) -> None:
-        """Round multipliers to single precision, which halves the file, where they still close."""
-        closed = (cells.upper <= cutoff).nonzero()[0]
-        short = _single(cells.table.take(closed, axis=1))
-        scores, ends = cells.scores.take(closed, axis=1), cells.ends.take(closed, axis=2)
-        upper = proved_bound(self.lagrangian, scores, ends, short)
-        fits = (upper <= cutoff).nonzero()[0]
-        cells.table[:, closed[fits]], cells.upper[closed[fits]] = short[:, fits], upper[fits]
+        """Round multipliers to single precision, which halves the file, where that loses little."""
+        short = _single(cells.table)
+        upper = proved_bound(self.lagrangian, cells.scores, cells.ends, short)
+        allowed = np.where(cells.upper <= cutoff, cutoff, (1 + _PRECISION) * cells.upper)
+        fits = upper <= allowed
+        cells.table, cells.upper = (
+            np.where(fits, short, cells.table),
+            np.where(fits, upper, cells.upper),
+        )
 
-    def split(self, nodes: Nodes) -> Nodes:
+    def _split(self, nodes: Nodes) -> Nodes:
         """Branch on the coordinate whose secant is furthest above the reward at the best code.
 
         The cut is halfway between that code and the middle of the interval. A cut at the code
@@ -140,47 +230,62 @@ class Tree:
         short = _single(ratio)
         return self.cut(nodes, k, np.where((low < short) & (short < high), short, ratio))
 
-    def split_twice(self, nodes: Nodes, most_leaves: int) -> Nodes:
+    def _split_twice(self, nodes: Nodes, most_leaves: float) -> Nodes:
         """Split the cells, and split again each half that its parent's code shows to stay open.
 
-        A half's relaxation is at least its value at that code, so solving it would be wasted.
+        A half's relaxation is at least its value at that code, so solving it would be wasted,
+        unless its multipliers narrow it.
         """
-        lagrangian, size, halves = self.lagrangian, len(nodes), self.split(nodes)
+        size, halves = len(nodes), self._split(nodes)
+        if self._ranges is not None:
+            return halves
         _, k, ratio = self._splits[-1]
-        x, mass = lagrangian.ratios(nodes.t)
-        holding = np.arange(size) + size * (x[k, np.arange(size)] > ratio)
-        low, high = halves.box.take(holding, axis=2)
-        x = np.minimum(np.maximum(x, low), high)
-        gap = (mass * secant_gaps(lagrangian, lagrangian.ends(low, high), x)).sum(axis=0)
+        every = np.arange(size)
+        holding = every + size * (self.lagrangian.ratios(nodes.t)[0][k, every] > ratio)
+        gap = self._secant_gap(nodes.t, self.lagrangian.ends(*halves.box.take(holding, axis=2)))
         again = holding[nodes.reduced_cost + gap > self.cutoff]
-        again = again[: max(most_leaves - self.n_leaves, 0)]
+        again = again[: int(np.clip(most_leaves - self.n_leaves, 0, size))]
         once = halves.take(np.delete(np.arange(2 * size), again))
-        return Nodes.join([once, self.split(halves.take(again))])
+        return Nodes.join([once, self._split(halves.take(again))])
 
     def cut(self, nodes: Nodes, k: Array, ratio: Array) -> Nodes:
         """Cut each cell at x[k] = ratio. Return the lower halves, and then the upper ones."""
-        size, halves = len(k), Nodes.join([nodes, nodes])
+        size = len(k)
         every = np.arange(size)
+        halves = nodes.take(np.tile(every, 2))
         self._splits.append((nodes.index, k, ratio))
         halves.index[size:] = self.n_leaves + every
-        self.n_leaves += size
+        self.n_leaves, self.n_columns = self.n_leaves + size, self.n_columns + size
         halves.box[1, k, every] = halves.box[0, k, every + size] = ratio
         halves.box[0], halves.box[1] = self.lagrangian.shrink(*halves.box)
         return halves
 
-    def proof(self, duals: Duals) -> Proof:
-        """Every leaf counts, open or closed, so the proof is valid whenever the search stops."""
-        lagrangian = self.lagrangian
-        upper, table = np.full(self.n_leaves, np.inf), np.empty((lagrangian.width, self.n_leaves))
+    def cover(self) -> tuple[Cover, float]:
+        """The tree as a proof holds it, and the largest reduced cost that it leaves possible.
+
+        Every leaf counts, open or closed, so that holds whenever the search stops.
+        """
+        width, no_cells = self.lagrangian.width, np.empty(0, int)
+        upper, table = np.full(self.n_leaves, np.inf), np.zeros((width, self.n_leaves))
         for index, bounds, multipliers in self._bounded:  # A lower half overwrites its parent.
             upper[index], table[:, index] = bounds, multipliers
-        none = (np.empty(0, int), np.empty(0, int), np.empty(0))
+        passed = np.concatenate([no_cells, *(nodes.index for nodes in self.passed)])
+        upper[passed] = self.target
+        none = no_cells, no_cells, np.empty(0)
         cell, outcome, ratio = map(np.concatenate, zip(none, *self._splits, strict=True))
         rounds = np.array([len(split[0]) for split in self._splits], int)
-        boxes = Boxes(
-            duals, lagrangian.moved, lagrangian.charges, rounds, cell, outcome, ratio, table
-        )
-        return Proof(lagrangian.constant + float(upper.max()), boxes, lagrangian.instance.phase_one)
+        narrowings, largest = None, float(upper.max(initial=-np.inf))
+        if self._narrowed:
+            before, cells, tables = zip(*self._narrowed, strict=True)
+            sizes = np.array([len(part) for part in cells])
+            narrowings = Narrowings(
+                np.array(before), sizes, np.concatenate(cells), np.hstack(tables)
+            )
+            largest = max(largest, self.target)
+        classes = self.lagrangian.classes
+        return Cover(
+            rounds, cell, outcome, ratio, table, narrowings, classes, passed, self._next_roots
+        ), largest
 
 
 def _single(values: Array) -> Array:

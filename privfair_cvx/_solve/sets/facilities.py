@@ -3,8 +3,8 @@
     maximise    Σ earnings[y, d] W[y, d] − Σ charges[d] x[d]
     subject to  Σ_d W[y, d] = 1,   0 ≤ W[y, d] ≤ x[d],   Σ_d x[d] ≤ n.
 
-Symbols are the customers, and decoders the facilities. The program is highly degenerate. A vertex of
-its dual is a poor guide to pricing, whereas the central path ends in the middle of the optimal
+Symbols are the customers, and decoders the facilities. The program is highly degenerate. A vertex
+of its dual is a poor guide to pricing, whereas the central path ends in the middle of the optimal
 multipliers.
 
 Let z and σ be the multipliers of W ≥ 0 and W ≤ x, with a = z / W, b = σ / (x − W), θ = b / (a + b)

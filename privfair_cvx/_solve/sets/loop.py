@@ -11,7 +11,6 @@ from msgspec import structs
 from privfair_cvx._base.checks import Array
 from privfair_cvx._base.errors import SolverError
 from privfair_cvx._model.language.costs import signed_weights
-from privfair_cvx._model.language.instance import Instance
 from privfair_cvx._model.language.proofs import Proof
 from privfair_cvx._solve.column_generation.dual_bound import DualBound
 from privfair_cvx._solve.column_generation.lagrangian import Lagrangian, padding

@@ -36,7 +36,7 @@ def takes_partitions(instance: Instance) -> bool:
     """Whether every term of a partition is finite, and follows from its codes' rates."""
     used = [instance.measures[j] for j in {*instance.rewards, *instance.costs}]
     is_free = not any(budget.cone for budget in instance.budgets) and not instance.n_named_codes
-    is_finite = np.isfinite(instance.extremes[1, instance.rewards + instance.costs]).all()
+    is_finite = bool(np.isfinite(instance.extremes[1, instance.rewards + instance.costs]).all())
     return is_free and is_finite and all(isinstance(m, Reward) and m.n_parts == 1 for m in used)
 
 
@@ -83,7 +83,7 @@ class _Partitions:
 
     def improved(self, columns: Array) -> Array:
         """The partition that the search reaches from these columns' decoders, as a channel."""
-        instance, channel, labels = self.instance, columns, None
+        instance, channel, labels = self.instance, columns, np.empty(0, int)
         for _ in range(_LLOYD_STEPS if is_linear(instance) else 1):
             scores = instance.reward_scores(instance.decoders(channel), instance.mean_weights)
             if instance.entropy is not None:
@@ -95,7 +95,6 @@ class _Partitions:
             self.effort.spend(_WORK_PER_ENTRY * channel.size + _WORK_PER_MOVE, 0)
             if np.array_equal(before, labels):
                 break
-        assert labels is not None
         for penalty in _PENALTIES if instance.budgets else [0.0]:
             while not self.effort.expired and self._move(labels, penalty):
                 labels = np.unique(labels, return_inverse=True)[1]

@@ -225,11 +225,11 @@ class Lagrangian(Ledger):
         n_points = 0 if hints is None or hints.tangent_points is None else hints.tangent_points.size
         self.program.work.plan("a cost", steps=10 * term.steps * (n_points + STEPS_PER_CALL))
 
-    def batches(self, count: int, n_codes: int = 1) -> list[slice]:
+    def batches(self, count: int, n_codes: int = 1, *, more_steps: float = 0) -> list[slice]:
         """Plan the work on this many cells, or on leaves of `n_codes` cells, and divide them."""
         size, n_cells = max(_BATCH_ENTRIES // self.height // n_codes, 1), count * n_codes
         calls = -(-count // size) * 20 * (1 + len(self._costs) + len(self._cones))
-        steps = n_cells * self.steps + calls * STEPS_PER_CALL
+        steps = n_cells * (self.steps + more_steps) + calls * STEPS_PER_CALL
         self.program.work.plan(f"a proof of {n_cells:,} cells", steps=steps)
         return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
@@ -256,12 +256,13 @@ class Lagrangian(Ledger):
         constants, scores = self.rows(self.n_named)
         return constants[0], scores[:, 0]
 
-    def less_costs(self, scores: Array, table: Array) -> Array:
+    def less_costs(self, scores: Array, table: Array, *, but_last: bool = False) -> Array:
         """Scores [y, cell] with every cone and cost taken off, from those cells' columns."""
         for cone, (term, under) in zip(self.dual.cones, self._cones, strict=True):
             weights, slopes = cone.duals(table)
             scores = _less(scores, term, under, exact(weights.clip(0)), slopes)
-        for cost, (term, under, price) in zip(self.dual.costs, self._costs, strict=True):
+        costs = list(zip(self.dual.costs, self._costs, strict=True))
+        for cost, (term, under, price) in costs[:-1] if but_last else costs:
             scores = _less(scores, term, under, price, cost.slopes(table, scores))
         return scores
 

@@ -79,8 +79,7 @@ def _bound_of(lagrangian: Lagrangian, cells: Cells, nodes: _Nodes, node: Array) 
     n_codes, table, highest = nodes.choices.shape[1], lagrangian.dual.table, [-np.inf]
     shaped(table, max(len(table), cells.n_sides), len(node) * n_codes)
     shaped(lagrangian.dual.multipliers, len(lagrangian.program.p), len(node))
-    lagrangian.steps += cells.steps
-    for batch in lagrangian.batches(len(node), n_codes):
+    for batch in lagrangian.batches(len(node), n_codes, more_steps=cells.steps):
         constants, scores = lagrangian.rows(n_codes, batch)
         leaf, code = np.nonzero(np.tile(~nodes.is_empty[node[batch], None], n_codes))
         if len(leaf):
