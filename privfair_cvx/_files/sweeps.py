@@ -57,7 +57,7 @@ def frontier(
         max_total_variation: See `Problem`.
         ldp_epsilon: See `Problem`.
         method: As in `Problem.solve`.
-        certify: Whether each point gets a global bound. Without, `"auto"` uses a local method.
+        certify: Whether each point gets a global bound. Without, `"auto"` only searches.
         seed: Seeds the random starts.
         restarts: As in `Problem.solve`.
         n_jobs: How many joblib workers share the sweep. The results do not depend on it.

@@ -52,7 +52,7 @@ def choose_method(method: object, instance: Instance, *, certify: bool = True) -
     """The settings that a `method=` argument stands for.
 
     "auto" is `global` wherever its master problem fits in memory. Without `certify`, a local method
-    takes the place of column generation.
+    takes the place of column generation, unless the codes are many and its steps are cheap.
     """
     if isinstance(method, Settings):
         return method
@@ -60,7 +60,8 @@ def choose_method(method: object, instance: Instance, *, certify: bool = True) -
         raise InputError(f"method needs an instance: write {method.__name__}(), with brackets.")
     if method == "auto":
         route = Route.of(instance)
-        is_local = route is Route.COLUMNS and not (certify and has_master(instance))
+        is_cheap = instance.statement.n_codes is None and takes_steps(instance)
+        is_local = route is Route.COLUMNS and not ((certify or is_cheap) and has_master(instance))
         is_local |= route is Route.SETS and not certify and instance.entropy is None
         method = methods.fastest(instance) if is_local else "global"
     if not isinstance(method, str) or method not in METHODS:

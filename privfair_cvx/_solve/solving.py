@@ -82,10 +82,13 @@ def solve(
 
     search = settings if isinstance(settings, Global) else Global()
     is_brief = is_auto and not starts.branch
-    effort = Effort.of(search, BRIEF_WORK if is_brief else USUAL_WORK)
+    is_unproved = is_auto and not certify and Route.of(instance) is Route.COLUMNS
+    effort = Effort.of(search, 0 if is_unproved else BRIEF_WORK if is_brief else USUAL_WORK)
     branching = Branching(is_auto or search is not settings, starts.progress, starts.rng)
     plan = Plan(settings, search, effort, starts, branching, is_auto)
     run, state = optimise(instance, plan, start)
+    if is_unproved and run is not None:
+        state = None
     if state is None and is_auto and certify:  # Only data processing bounds so large a program.
         state = DualBound.begin(instance, effort)
     may_branch = not is_brief or Route.of(instance) in (Route.ASSIGNMENTS, Route.SETS)

@@ -45,9 +45,6 @@ _FIRST_ASCENT = 6e5  # By now, a heuristic from the best open cells costs little
 _FEWEST_CELLS = 40  # A round, and a hurried search, may take this many however costly they are.
 _GROWTH = 4  # The heuristic is repeated each time the search grows this much.
 _ASCENT_STARTS = {"batched": 48, "conic": 4}  # Each costs about as much as one start would.
-# A forecast costs about this share of the work that is allowed, and is made once the search has
-# cost as much. It follows a sample of cells down a tree of the usual depth.
-_FORECAST_SHARE, _USUAL_DEPTH, _SAMPLES = 0.03, 100, (8, 256)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,15 +89,12 @@ class Search:
         self._most_numbers = _USUAL_NUMBERS if effort.allowance < math.inf else _MOST_NUMBERS
         self._most_cells = effort.max_cells or math.inf
         self._next_ascent = _FIRST_ASCENT
-        # A caller's own limit on cells is used up, even if it will not be enough.
-        self._next_forecast = _FORECAST_SHARE * work if effort.max_cells is None else math.inf
-        self._trees = self._new_trees()
+        finer = [stage.ranges for stage in stages[1:]]
+        self._trees = [Tree(stage, target, ranges) for stage, ranges in zip_longest(stages, finer)]
 
-    def _new_trees(self) -> list[Tree]:
-        finer = [stage.ranges for stage in self.stages[1:]]
-        return [
-            Tree(stage, self.target, ranges) for stage, ranges in zip_longest(self.stages, finer)
-        ]
+    @property
+    def spent(self) -> float:
+        return self.effort.work - self._began
 
     def run(self, lagrangian: Lagrangian, duals: Duals, *, hurry: bool) -> Pricing:
         """With `hurry`, stop soon after the first improving column."""
@@ -116,7 +110,7 @@ class Search:
 
     def _grow(self, tree: Tree, roots: Nodes, *, hurry: bool) -> bool:
         """Say whether every cell was closed or passed on."""
-        effort, each = self.effort, tree.solver.work_per_cell
+        each = tree.solver.work_per_cell
         most_leaves = self._most_cells - sum(t.n_leaves for t in self._trees if t is not tree)
         size = max(int(_ROUND_WORK / each), _FEWEST_CELLS)
         stack: list[Nodes] = []  # The last are the highest of the deepest, and go first.
@@ -128,24 +122,20 @@ class Search:
         while len(nodes := _pop(stack, int(min(size, max(most_leaves - tree.n_leaves, 1))))):
             if tree.n_leaves >= most_leaves or self._is_over():
                 return False
-            spent = effort.work - self._began
-            if spent > self._next_ascent and tree.incumbent <= self.target:
+            if (spent := self.spent) > self._next_ascent and tree.incumbent <= self.target:
                 self._next_ascent = _GROWTH * spent
                 self._ascend_from(nodes)
             if hurry and self._trees[-1].incumbent > self.target:
                 most_leaves = min(most_leaves, tree.n_leaves + _HURRIED_WORK / each + _FEWEST_CELLS)
                 if tree is not self._trees[-1]:
                     return False
-            elif spent > self._next_forecast and not self.may_finish():
-                return False
             left = tree.bound(tree.fill_batch(tree.branch(nodes, most_leaves), most_leaves))
             stack.append(left.take(np.argsort(left.upper, kind="stable")))
         return True
 
     def _is_over(self) -> bool:
         numbers = sum(tree.n_columns * tree.lagrangian.width for tree in self._trees)
-        is_spent = self.effort.work - self._began > self.work
-        return is_spent or numbers > self._most_numbers or self.effort.expired
+        return self.spent > self.work or numbers > self._most_numbers or self.effort.expired
 
     def _ascend_from(self, nodes: Nodes) -> None:
         """Try to meet an improving column before the tree has grown in vain."""
@@ -155,39 +145,6 @@ class Search:
             best = nodes.take(np.argsort(-nodes.reduced_cost)[:count])
             solver = CellSolver(last.lagrangian, self.effort, boxed=False)
             last.note(ascend(solver, best.t, best.root, self.target))
-
-    def may_finish(self) -> bool:
-        """Whether a forecast says that the search fits within its limits."""
-        self._next_forecast = math.inf
-        return self.forecast() <= self.work
-
-    def forecast(self) -> float:
-        """Estimate the work of the whole search, by following a random few of its cells down.
-
-        It is infinite once it is past the limit on work or on the proof's size. A few cells have
-        most of the descendants, so the estimate is more often low than high.
-
-        Reference: Knuth, "Estimating the efficiency of backtrack programs", Mathematics of
-        Computation 29 (1975).
-        """
-        rng, effort, passed = np.random.default_rng(0), self.effort, None
-        work = numbers = 0.0
-        for tree in self._new_trees():
-            affordable = _FORECAST_SHARE * self.work / _USUAL_DEPTH / tree.solver.work_per_cell
-            size, nodes = int(np.clip(affordable, *_SAMPLES)), tree.plant(passed)
-            while len(nodes):
-                before, nodes = effort.work, _sample(nodes, size, self.target, rng)
-                left = tree.bound(nodes)
-                work += (effort.work - before) * nodes.weight.mean()
-                numbers += nodes.weight.sum() * tree.lagrangian.width
-                if work > self.work or numbers > self._most_numbers or effort.expired:
-                    return math.inf
-                nodes = tree.branch(left, math.inf)
-            if not tree.passed:
-                break
-            passed = Nodes.join(tree.passed)
-        self._trees[-1].note(NewColumns.join(tree.found))
-        return work
 
     def _proof(self, lagrangian: Lagrangian, duals: Duals) -> Proof:
         trees = self._trees
@@ -212,15 +169,3 @@ def _pop(stack: list[Nodes], count: int) -> Nodes:
     nodes = Nodes.join(taken[::-1])
     stack.append(nodes.take(slice(max(len(nodes) - count, 0))))
     return nodes.take(slice(max(len(nodes) - count, 0), None))
-
-
-def _sample(nodes: Nodes, size: int, target: float, rng: np.random.Generator) -> Nodes:
-    """A systematic sample whose weights add up to about the cells'. It favours high bounds."""
-    if len(nodes) <= size:
-        return nodes
-    claims = nodes.weight * np.clip(nodes.upper - target, target / 100, 1e6)
-    chances = size * claims / claims.sum()
-    counts = np.diff(np.floor(np.cumsum(chances) + rng.random()), prepend=0.0)
-    sample = nodes.take(counts.nonzero()[0])
-    sample.weight = sample.weight / np.minimum(chances[counts > 0], 1.0)
-    return sample

@@ -10,6 +10,7 @@ import numpy as np
 
 from privfair_cvx._base.checks import Array
 from privfair_cvx._solve.column_generation.cell_newton import CellNewton, pieces_of
+from privfair_cvx._solve.column_generation.cell_softmax import CellSoftmax, takes_softmax
 from privfair_cvx._solve.column_generation.cells import CellBatch, proved_bound, secant_slopes
 from privfair_cvx._solve.column_generation.effort import Effort
 from privfair_cvx._solve.column_generation.lagrangian import Lagrangian
@@ -44,7 +45,10 @@ class CellSolver:
         self.work_per_cell = self._conic_work = _CONIC_WORK * size
         pieces = pieces_of(lagrangian)
         self.batched, self._newton = pieces is not None, None
-        if pieces is not None:
+        self.softmax = CellSoftmax(lagrangian) if boxed and takes_softmax(lagrangian) else None
+        if self.softmax is not None:
+            self.batched, self.work_per_cell = True, 2 * self.softmax.work_per_step
+        elif pieces is not None:
             self._newton = CellNewton(lagrangian, pieces, boxed=boxed)
             steps = _STEPS_PER_CELL["polyhedral" if pieces else "smooth"]
             self.work_per_cell = steps * self._newton.work_per_step
@@ -54,6 +58,9 @@ class CellSolver:
 
         Every cell ends with a valid bound, even if the time runs out.
         """
+        if self.softmax is not None:
+            self.softmax.solve(cells, cutoff, precision, self.effort)
+            return
         left = np.arange(len(cells))
         if self._newton is not None:
             left = self._newton.solve(cells, cutoff, precision, self.effort)
@@ -68,6 +75,13 @@ class CellSolver:
                 self._solve_conic(cells, left[start : start + _CONIC_GROUP], precision)
         if len(unbounded := (cells.upper == np.inf).nonzero()[0]):
             self._offer(cells, unbounded, cells.table[:, unbounded])
+
+    def reduced_costs(self, cells: CellBatch) -> Array:
+        """Those of the solved cells' best codes. Any more than a bound is the solver's error."""
+        if self.softmax is not None:
+            return self.softmax.reduced_costs(cells)
+        reduced = self.lagrangian.reduced_cost(cells.t, cells.scores) - cells.penalty
+        return np.minimum(reduced, cells.upper)
 
     @cached_property
     def _one_code(self) -> Any:

@@ -31,6 +31,12 @@ class Batch:
         # Indexing would leave the cells' axis strided, which slows all later arithmetic.
         return type(self)(*(array.take(chosen, axis=-1) for array in vars(self).values()))
 
+    def put(self, chosen: Array, other: Self) -> None:
+        """Overwrite the cells at these positions, which are in rising order."""
+        where = slice(None) if len(chosen) == len(self) else chosen
+        for array, values in zip(vars(self).values(), vars(other).values(), strict=True):
+            array[..., where] = values
+
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         filled = [part for part in parts if len(part)] or parts[:1]
@@ -55,6 +61,7 @@ class CellBatch(Batch):
         upper: The proved bound on the reduced cost in the cell.
         estimate: The relaxation's value at `t`. No multipliers can bring `upper` much below it.
         penalty: The most that `t` may gain from lying slightly outside a cone.
+        start: For `CellSoftmax`, the multipliers that give `t` and then their level, or else NaN.
     """
 
     scores: Array
@@ -66,6 +73,7 @@ class CellBatch(Batch):
     upper: Array
     estimate: Array
     penalty: Array
+    start: Array
 
     @classmethod
     def of(
@@ -80,7 +88,8 @@ class CellBatch(Batch):
         table = np.zeros((ends.shape[1] + lagrangian.costs.width, size))
         table[: ends.shape[1]] = secant_slopes(ends)
         unknown = np.full(size, np.inf)
-        return cls(scores, ends, gap, t.copy(), shortfall, table, unknown, -unknown, np.zeros(size))
+        penalty, start = np.zeros(size), np.full(table.shape, np.nan)
+        return cls(scores, ends, gap, t.copy(), shortfall, table, unknown, -unknown, penalty, start)
 
     def offer(self, chosen: Array, upper: Array, table: Array) -> None:
         """Keep these bounds and their multipliers, where they are the lowest so far."""
@@ -119,6 +128,12 @@ def net_scores(lagrangian: Lagrangian, scores: Array, ends: Array, table: Array)
 
 def secant_slopes(ends: Array) -> Array:
     return (ends[3] - ends[2]) / np.maximum(ends[1] - ends[0], _TINY)
+
+
+def single(values: Array) -> Array:
+    """The nearest numbers that a file can hold in single precision."""
+    with np.errstate(over="ignore"):
+        return values.astype(np.float32).astype(float)
 
 
 def midpoints(low: Array, high: Array) -> Array:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -13,6 +12,7 @@ from privfair_cvx._model.language.proofs import Proof
 from privfair_cvx._solve.column_generation.branch_and_bound import Search, stages_of
 from privfair_cvx._solve.column_generation.data_processing import proof_by_extremes
 from privfair_cvx._solve.column_generation.effort import Effort
+from privfair_cvx._solve.column_generation.ladder import Ladder
 from privfair_cvx._solve.column_generation.lagrangian import Lagrangian, padding
 from privfair_cvx._solve.column_generation.pricing import NewColumns
 from privfair_cvx._solve.local.run import Run
@@ -24,10 +24,6 @@ _ACCURACY_SHARE = 1 / 40  # For padding λ, and again for each minorant that has
 _TARGET_SHARES = (0.1, 0.5)
 _PHASE_ONE_SHARE = 0.01  # The finest target of phase I, whose bound must fall below zero.
 
-# One search may take this share of the work that is left, and any has at least `_LEAST_WORK`.
-_SEARCH_WORK_SHARE, _LEAST_WORK = 0.7, 1e6
-_LEAST_GAIN = 1.25  # Bisection on the target ends once its two ends are within this factor.
-_ROUGHEST = 10  # Times the Lagrangian's scale, the target that stands for having no bound.
 _TOO_LARGE = (
     "The rewards have too many values for branch and bound, so more time would not help. Merge "
     "some of those values for a closer bound."
@@ -91,36 +87,30 @@ class DualBound:
     def tighten(self, duals: Duals, objective: float, *, hurry: bool) -> NewColumns | None:
         """Branch and bound at these multipliers, and keep the best proof.
 
-        It aims to close the gap. Where that would take too much work, it finds by bisection the
-        finest target that it can afford. With `hurry` it stops at a column that is worth adding.
+        It aims to close the gap. Where that would take too much work, it goes down a `Ladder` of
+        targets instead. With `hurry` it stops at a column that is worth adding.
 
         Return the improving columns, or None if the program is too large to try.
         """
         effort, (lagrangian, duals) = self.effort, self.lagrangian(duals)
         self._keep(proof_by_extremes(self.instance, duals))
-        if not effort.allowance or not (stages := stages_of(lagrangian, effort)):
+        if not effort.allowance:
+            return None
+        if not (stages := stages_of(lagrangian, effort)):
             self.advice = _TOO_LARGE
             return None
-        target = missed = self.target(lagrangian, objective)
-        search = Search(stages, target, max(_SEARCH_WORK_SHARE * effort.left, _LEAST_WORK))
+        ladder = Ladder(effort, self.target(lagrangian, objective), lagrangian.scale)
         while True:
+            search = Search(stages, ladder.target, ladder.work)
             found = search.run(lagrangian, duals, hurry=hurry)
             self._keep(found.proof)
             self.compare(objective)
-            self.limited = found.limited or search.target > target
-            if not self.limited or (hurry and found.columns.largest_reduced_cost > search.target):
+            self.limited = found.limited or ladder.target > ladder.finest
+            if not self.limited or (hurry and found.columns.largest_reduced_cost > ladder.target):
                 return found.columns
-            missed = search.target if found.limited else missed
-            while True:
-                proved = min(self.proof.bound - lagrangian.constant, _ROUGHEST * lagrangian.scale)
-                if proved < _LEAST_GAIN * missed or effort.left < _LEAST_WORK:
-                    return found.columns
-                search = Search(
-                    stages, math.sqrt(missed * proved), _SEARCH_WORK_SHARE * effort.left
-                )
-                if search.may_finish():
-                    break
-                missed = search.target
+            proved = self.proof.bound - lagrangian.constant
+            if not ladder.step(proved, None if found.limited else search.spent):
+                return found.columns
 
     def _keep(self, proof: Proof | None) -> None:
         if proof is not None and proof.bound < self.proof.bound:

@@ -12,7 +12,7 @@ from privfair_cvx._solve.local.settings import Global
 # Work is counted, and not timed, so that a result does not depend on the machine. A unit is about
 # what one symbol costs in one cell of the batched solver.
 WORK_PER_SECOND = 5e6  # On one core of the benchmarks' machine.
-USUAL_WORK = 18 * WORK_PER_SECOND
+USUAL_WORK = 15 * WORK_PER_SECOND
 BRIEF_WORK = 3 * WORK_PER_SECOND  # For a solve that is one of many, as in an encoder's fit.
 
 

@@ -195,13 +195,16 @@ class Lagrangian:
         parts = (weight * m.decoder_scores(m.tangent(t)) for m, weight, _ in self.rewards)
         return sum(parts, np.zeros_like(t))
 
-    def line_scores(self, ends: Array, slopes: Array) -> Array:
-        """The scores of the lines above the rewards. `ends` stacks lo, hi, h(lo) and h(hi)."""
+    def intercepts(self, ends: Array, slopes: Array) -> Array:
+        """Those of the lines above the rewards. `ends` stacks lo, hi, h(lo) and h(hi)."""
         low, high, at_low, at_high = ends
         reach = slopes * high
         intercepts = np.maximum(at_low - slopes * low, at_high - reach)
-        intercepts += ROUNDING * (np.abs(reach) + np.abs(intercepts))
-        return self.boxed.given_y.T @ (slopes + self.boxed.mean(intercepts))
+        return intercepts + ROUNDING * (np.abs(reach) + np.abs(intercepts))
+
+    def line_scores(self, ends: Array, slopes: Array) -> Array:
+        """The scores of those lines."""
+        return self.boxed.given_y.T @ (slopes + self.boxed.mean(self.intercepts(ends, slopes)))
 
 
 def _move_to_the_data(instance: Instance, weights: Array) -> list[tuple[int, int]]:

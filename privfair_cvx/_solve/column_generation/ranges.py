@@ -26,7 +26,7 @@ from privfair_cvx._solve.column_generation.lagrangian import Lagrangian
 TILTS = np.array([0.12, 0.25, 0.5, 1, 2, 4, 7, 12, 20, 35, 60, 110, 200])
 # The verifier's boxes must lie within ours, so ρ gets this much more than its own rounding needs.
 _MARGIN = 1e-9
-_LEAST_LOGIT = -400.0  # A smaller probability times a tilt's weight would be a slow subnormal.
+LEAST_LOGIT = -250.0  # A smaller probability times a tilt's weight would be a slow subnormal.
 _LEAST_WIDTH = 1e-3  # A row that varies by less is tilted as if it varied by this.
 _LEAST_PRICE = 1e-6  # Of the Lagrangian's scale. Under a smaller β, ρ is too large to be of use.
 
@@ -60,13 +60,15 @@ class Ranges:
         self._weights = np.exp(self._tilts * (rows - self._top)).reshape(-1, len(lagrangian.p))
         self.work_per_cell = len(self._weights) * (len(lagrangian.p) / 2_000 + 1 / 40)
 
-    def ball(self, net: Array, target: float) -> tuple[Array, Array]:
-        """q* and ρ, from the scores [y, cell] that are left for the cost on the data to absorb."""
-        top = net.max(axis=0)
-        q = self.lagrangian.p[:, None] * np.exp(np.maximum((net - top) / self.beta, _LEAST_LOGIT))
-        total = q.sum(axis=0)
-        radius = (top - target) / self.beta + np.log(total)
-        return q / total, radius + _MARGIN * (1 + np.abs(radius))
+    def posteriors(self, net: Array) -> Array:
+        """q*, from the scores [y, cell] that are left for the cost on the data to absorb."""
+        logits = np.maximum((net - net.max(axis=0)) / self.beta, LEAST_LOGIT)
+        q = self.lagrangian.p[:, None] * np.exp(logits)
+        return q / q.sum(axis=0)
+
+    def radii(self, excess: Array) -> Array:
+        """ρ, from how far the bounds are above the target."""
+        return excess / self.beta * (1 + _MARGIN) + _MARGIN
 
     def narrowed(self, box: Array, q: Array, radius: Array) -> Array:
         """What is left of each box, as [2, coordinate, cell], within its ball."""

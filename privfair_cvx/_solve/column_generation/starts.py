@@ -9,7 +9,7 @@ import numpy as np
 from privfair_cvx._base.checks import Array
 from privfair_cvx._model.language.feasible import random_channel
 from privfair_cvx._model.language.instance import Instance
-from privfair_cvx._solve.column_generation.master import MAX_CODES, most_codes
+from privfair_cvx._solve.column_generation.master import MAX_CODES, most_codes, takes_steps
 from privfair_cvx._solve.local.codes import merge_codes
 
 # The first master problem is cheapest on few codes, and pricing adds those that are missing.
@@ -34,7 +34,7 @@ class Starts:
 def first_channel(instance: Instance, start: Array | None, rng: np.random.Generator) -> Array:
     """The given start on few codes, or else a random channel."""
     if start is not None:
-        return narrowed(instance, start, _GIVEN_CODES)
+        return narrowed(instance, start, MAX_CODES if takes_steps(instance) else _GIVEN_CODES)
     width = min(len(instance.p) + 2, _RANDOM_CODES, most_codes(instance))
     return random_channel(
         replace(instance, floor=0.0), max(instance.n_named_codes or width, 1), rng

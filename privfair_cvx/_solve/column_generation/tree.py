@@ -16,6 +16,7 @@ from privfair_cvx._solve.column_generation.cells import (
     net_scores,
     proved_bound,
     secant_gaps,
+    single,
 )
 from privfair_cvx._solve.column_generation.merges import gather
 from privfair_cvx._solve.column_generation.pricing import NewColumns
@@ -38,7 +39,6 @@ _SMALL_BATCH = 2_500  # In the units of `Effort`. A smaller batch costs as much 
 _WORK_PER_HULL = 0.004  # For each end of a box that is compared with another.
 _TINY = 1e-300  # Keeps the position within a box of no width from being 0/0.
 _NEAR = 0.03  # Within so small a ball, a cell's box on a finer merge is already narrow.
-RULE = [lambda gap, excess, radius, n: (gap < _MOSTLY_CHORD * excess) | (radius < _NEAR)]
 
 
 @dataclass
@@ -49,21 +49,20 @@ class Nodes(Batch):
         index: Each one's number in the proof.
         root: The column of `Lagrangian.roots` that it descends from.
         box: lo and hi, as [2, coordinate, cell].
-        t: The best code of its relaxation.
+        t, start: The best code of its relaxation, and the rest of a start, as in `CellBatch`.
         upper: Its bound.
         reduced_cost: That of the code `t`.
         has_shrunk: Whether its box has since been narrowed enough to be worth bounding again.
-        weight: How many cells it stands for, in a forecast.
     """
 
     index: Array
     root: Array
     box: Array
     t: Array
+    start: Array
     upper: Array
     reduced_cost: Array
     has_shrunk: Array
-    weight: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,12 +107,12 @@ class Tree:
         """The roots: the cells that a coarser stage passed on, or else the Lagrangian's own."""
         lagrangian = self.lagrangian
         count = self.n_leaves = self.n_columns = len(passed or lagrangian.root_codes)
-        index = np.arange(count)
+        index, start = np.arange(count), np.full((lagrangian.width, count), np.nan)
         if passed is not None:
-            return replace(passed, index=index)
+            return replace(passed, index=index, start=start)
         box = np.repeat(np.stack(lagrangian.first_box()), count, axis=-1)
         t, (upper, reduced) = np.ones_like(lagrangian.roots), np.zeros((2, count))
-        return Nodes(index, index, box, t, upper, reduced, np.zeros(count, bool), np.ones(count))
+        return Nodes(index, index, box, t, start, upper, reduced, np.zeros(count, bool))
 
     def hand_on(self) -> Nodes:
         """The next stage's roots. Many passed cells have much the same box, and share one."""
@@ -146,23 +145,24 @@ class Tree:
         lagrangian, cutoff = self.lagrangian, self.cutoff
         scores = lagrangian.roots.take(nodes.root, axis=1)
         cells = CellBatch.of(lagrangian, scores, nodes.t, nodes.box)
+        cells.start = nodes.start
         self.solver.solve(cells, cutoff, _PRECISION * cutoff)
-        if self.n_leaves > _LARGE_FILE:
+        if self.n_leaves > _LARGE_FILE and self.solver.softmax is None:
             self._shorten(cells, cutoff)
         self._bounded.append((nodes.index, cells.upper, cells.table))
 
         high = (cells.upper > self.target / 2).nonzero()[0]
         cells, nodes = cells.take(high), nodes.take(high)
-        reduced = lagrangian.reduced_cost(cells.t, cells.scores) - cells.penalty
-        reduced = np.minimum(reduced, cells.upper)  # Any more is the solver's error.
+        reduced = self.solver.reduced_costs(cells)
         nodes = replace(nodes, t=cells.t, upper=cells.upper, reduced_cost=reduced)
         nodes.has_shrunk[:] = False
         if lagrangian.classes is None:  # A merge's reduced costs are too high by its chord.
             self.note(NewColumns(cells.t, nodes.root, reduced).best(self.target))
         is_open = cells.upper > self.cutoff
         if self._finer is None:
-            # A cell whose best code has a reduced cost above the secant gap is known well enough.
-            is_open &= cells.secant_gap > np.maximum(reduced, _FINEST_GAP * self.target)
+            # A cell whose best code beats the target and the secant gap is known well enough.
+            known = np.where(reduced > self.target, reduced, _FINEST_GAP * self.target)
+            is_open &= cells.secant_gap > known
         chosen = is_open.nonzero()[0]
         if self._ranges is None or not len(chosen):
             return nodes.take(chosen)
@@ -171,13 +171,15 @@ class Tree:
     def _narrow(self, ranges: Ranges, nodes: Nodes, cells: CellBatch) -> Nodes:
         """Reduce the cells' ranges, and pass on those that no split could close."""
         lagrangian, excess = self.lagrangian, nodes.upper - self.target
-        with np.errstate(all="ignore"):
-            net = net_scores(lagrangian, cells.scores, cells.ends, cells.table)
-            q, radius = ranges.ball(net, self.target)
-        gap = self._secant_gap(nodes.t, cells.ends)
+        if self.solver.softmax is not None:
+            q = cells.t * lagrangian.p[:, None]
+        else:
+            with np.errstate(all="ignore"):
+                q = ranges.posteriors(net_scores(lagrangian, cells.scores, cells.ends, cells.table))
+        gap, radius = self._secant_gap(nodes.t, cells.ends), ranges.radii(excess)
         stays = is_known = np.isfinite(radius)
         if self._finer is not None:
-            stays = is_known & ~RULE[0](gap, excess, radius, self.lagrangian.n_boxed)
+            stays = is_known & (gap >= _MOSTLY_CHORD * excess) & (radius >= _NEAR)
             if len(going := (is_known & ~stays).nonzero()[0]):
                 passed, whole = nodes.take(going), np.stack(self._finer.lagrangian.first_box())
                 passed.box = self._finer.narrowed(whole, q[:, going], radius[going])
@@ -201,7 +203,7 @@ class Tree:
 
     def _shorten(self, cells: CellBatch, cutoff: float) -> None:
         """Round multipliers to single precision, which halves the file, where that loses little."""
-        short = _single(cells.table)
+        short = single(cells.table)
         upper = proved_bound(self.lagrangian, cells.scores, cells.ends, short)
         allowed = np.where(cells.upper <= cutoff, cutoff, (1 + _PRECISION) * cells.upper)
         fits = upper <= allowed
@@ -227,7 +229,7 @@ class Tree:
         chosen = k, np.arange(len(k))
         low, high = low[chosen], high[chosen]
         ratio = midpoints(x[chosen], midpoints(low, high))
-        short = _single(ratio)
+        short = single(ratio)
         return self.cut(nodes, k, np.where((low < short) & (short < high), short, ratio))
 
     def _split_twice(self, nodes: Nodes, most_leaves: float) -> Nodes:
@@ -286,9 +288,3 @@ class Tree:
         return Cover(
             rounds, cell, outcome, ratio, table, narrowings, classes, passed, self._next_roots
         ), largest
-
-
-def _single(values: Array) -> Array:
-    """The nearest numbers that a file can hold in single precision."""
-    with np.errstate(over="ignore"):
-        return values.astype(np.float32).astype(float)

@@ -13,15 +13,14 @@ from privfair_cvx._base.checks import Array, as_count
 from privfair_cvx._base.errors import PrivFairWarning
 from privfair_cvx._base.progress import progress_bar, run_tasks
 from privfair_cvx._base.termination import exiting_on_sigterm
-from privfair_cvx._model.language.feasible import random_channel
 from privfair_cvx._model.language.instance import Instance
 from privfair_cvx._model.language.results import Result
 from privfair_cvx._model.language.statement import Statement
 from privfair_cvx._solve.certifying import with_certificate
+from privfair_cvx._solve.column_generation.starts import Starts
 from privfair_cvx._solve.frontier.columns import looseness
 from privfair_cvx._solve.frontier.grid import Setting, line_of, varying
 from privfair_cvx._solve.frontier.points import UNREACHED, Frontier, Point, Sweepable
-from privfair_cvx._solve.local import surrogate
 from privfair_cvx._solve.local.settings import Global, Settings
 from privfair_cvx._solve.local_starts import local_width
 from privfair_cvx._solve.route import choose_method, require
@@ -29,8 +28,6 @@ from privfair_cvx._solve.route import choose_method, require
 # Each point starts from the one before it in a chain of this many. The chains depend on the grid
 # alone, so the results do not depend on the number of workers.
 _CHAIN = 5
-# A start for an information bottleneck with more codes or entries costs more than it gains.
-_BOTTLENECK_CODES, _MOST_ENTRIES = 256, 1e6
 
 
 def options_for(
@@ -146,18 +143,9 @@ def _solve_point(
     instance = Instance.of(problem.program)
     settings = choose_method(method, instance, certify=certify)
     if method == "auto" and not isinstance(settings, Global):
-        width = problem.n_codes or min(len(instance.p), _BOTTLENECK_CODES)
-        if not surrogate.has_rate(instance) or len(instance.p) * width > _MOST_ENTRIES:
-            restarts = restarts or 2  # The neighbour's channel, and a fresh one.
-        elif start is None:  # Codes are cheap there, so offer as many as could help.
-            start = instance.expand(random_channel(instance, width, np.random.default_rng(seed)))
-    # Under "auto", a proof on a fixed number of codes gets a shorter allowance.
-    result = problem.solve(
-        method if isinstance(settings, Global) else settings,
-        seed=seed,
-        start=start,
-        restarts=restarts,
-        n_jobs=1,
-        progress=False,
-    )
+        restarts = restarts or 2  # The neighbour's channel, and a fresh one.
+    starts = Starts(np.random.default_rng(seed), restarts, n_jobs=1, progress=False)
+    start = None if start is None else problem._channel(start, "start")
+    asked = method if isinstance(settings, Global) else settings
+    result = problem._as_now()._solve(asked, start, starts, certify=certify)
     return with_certificate(result, settings) if certify else result
