@@ -105,7 +105,8 @@ def test_a_leaf_that_is_called_infeasible_must_be_proved_so(check, saved):
 
 def test_every_choice_of_actions_needs_its_root(check, saved):
     source = pf.Source(np.eye(3) + 0.1, axes=["S", "Y"])
-    document = saved(pf.Program(source, maximize=accuracy("S"), n_codes=2).solve())
+    aim = accuracy("S") - 0.01 * information("Y")
+    document = saved(pf.Program(source, maximize=aim, n_codes=2).solve())
     assert tree_of(document)["leaves"][0]["node"] == list(range(6))
     document["certificate"]["proof"]["rewards"] = []
     assert check(document).failed == "cover"

@@ -27,7 +27,8 @@ _MAX_SHOWN_ROOTS = 400
 
 def draw_certificate(ax: Axes, certificate: Certificate, subject: Subject) -> None:
     proof = certificate._proof
-    drawable = certificate.n_cells and proof.duals is not None and np.isfinite(proof.bound)
+    drawable = proof.argument in ("boxes", "simplices") and proof.duals is not None
+    drawable = drawable and np.isfinite(proof.bound)
     land = Landscape(certificate) if drawable else None
     too_many = land is not None and land.rewarded and land.lagrangian.n_roots > _MAX_ROOTS
     if land is None or too_many or not land.has_heights:

@@ -30,9 +30,9 @@ from privfair_cvx._solve.column_generation.ranges import LEAST_LOGIT, can_reduce
 _LEAST_RATE_SHARE = 1 / 100  # With a smaller β for the Lagrangian's scale, the steps are too short.
 _CACHED_ENTRIES = 300_000  # The cells that step together have about this many.
 _STEP_OVERHEAD = 80  # What a step with no cells costs for each row, in the units of `Effort`.
-_MOST_STEPS, _SWEEPS = 30, 2
+_MOST_STEPS, _SWEEPS = 12, 2
 # The Hessian's diagonal gains this share of the means. At 1 a step is as safe as Blahut-Arimoto's.
-_LEAST_DAMPING, _MOST_DAMPING = 1e-3, 1e3
+_LEAST_DAMPING = 1e-3
 _FACTOR, _RETRY = (
     6,
     0.02,
@@ -48,9 +48,9 @@ def takes_softmax(lagrangian: Lagrangian) -> bool:
     informations = [cost.measure.f_information for cost in lagrangian.costs.all]
     are_plain = all(m and m.f.name == "kl" and not m.outcomes.conditioned for m in informations)
     prices = [cost.price.amount for cost in lagrangian.costs.all]
-    if not (can_reduce(lagrangian) and are_plain and max(prices) < np.inf):
+    if not (lagrangian.n_boxed and can_reduce(lagrangian) and are_plain and max(prices) < np.inf):
         return False
-    return prices[-1] >= _LEAST_RATE_SHARE * lagrangian.scale
+    return prices[-1] >= _LEAST_RATE_SHARE * (lagrangian.scale + sum(prices))
 
 
 @dataclass
@@ -84,14 +84,24 @@ class CellSoftmax:
         self.batch_size = max(_CACHED_ENTRIES // (n_symbols + size**2 // 2), 2)
         self.work_per_step = n_symbols / 8 + size**2 * (n_symbols / 8_000 + 1 / 60) + size
 
-    def solve(self, cells: CellBatch, cutoff: float, precision: float, effort: Effort) -> None:
+    def solve(self, cells: CellBatch, cutoff: float, precision: float, effort: Effort) -> Array:
+        """Tighten each cell until it is decided. Return those on which the method failed."""
+        failed = [np.empty(0, int)]
         with np.errstate(all="ignore"):
             for start in range(0, len(cells), self.batch_size):
-                self._solve(
-                    cells.take(slice(start, start + self.batch_size)), cutoff, precision, effort
-                )
+                batch = cells.take(slice(start, start + self.batch_size))
+                failed.append(start + self._solve(batch, cutoff, precision, effort))
+        return np.concatenate(failed)
 
-    def _solve(self, cells: CellBatch, cutoff: float, precision: float, effort: Effort) -> None:
+    def restart(self, cells: CellBatch, table: Array) -> None:
+        """Go on from another solver's multipliers, where they are better."""
+        with np.errstate(all="ignore"):
+            best, other = (self._at(v[:-1], cells.scores, cells.ends) for v in (cells.table, table))
+            better = (other.upper < np.nan_to_num(best.upper, nan=np.inf)).nonzero()[0]
+            best.put(better, other.take(better))
+            self._record(best, cells)
+
+    def _solve(self, cells: CellBatch, cutoff: float, precision: float, effort: Effort) -> Array:
         p, v, level = self.lagrangian.p[:, None], cells.start[:-1], cells.start[-1]
         q = cells.t * p
         best = _Points(v, level, q, self.rows @ q, level + self._rest(v, cells.ends))
@@ -118,9 +128,13 @@ class CellSoftmax:
             )
             work = len(going) * self.work_per_step + _STEP_OVERHEAD * _SWEEPS * len(self.rows)
             effort.spend(work, len(going) - is_open.sum())
-            is_open &= damping < _MOST_DAMPING
             going, damping = going[is_open], damping[is_open]
-        np.divide(best.q, p, out=cells.t)
+        self._record(best, cells)
+        return going
+
+    def _record(self, best: _Points, cells: CellBatch) -> None:
+        np.divide(best.q, self.lagrangian.p[:, None], out=cells.t)
+        cells.start[:-1], cells.start[-1] = best.v, best.level
         cells.table[:-1], cells.table[-1] = best.v, single(best.upper)
         # The verifier's ν is that rounded bound, and its error counts in the square.
         cells.upper[:] = best.upper + (best.upper - cells.table[-1]) ** 2 / self.beta

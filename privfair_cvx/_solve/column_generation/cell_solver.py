@@ -45,22 +45,30 @@ class CellSolver:
         self.work_per_cell = self._conic_work = _CONIC_WORK * size
         pieces = pieces_of(lagrangian)
         self.batched, self._newton = pieces is not None, None
-        self.softmax = CellSoftmax(lagrangian) if boxed and takes_softmax(lagrangian) else None
-        if self.softmax is not None:
-            self.batched, self.work_per_cell = True, 2 * self.softmax.work_per_step
-        elif pieces is not None:
+        if pieces is not None:
             self._newton = CellNewton(lagrangian, pieces, boxed=boxed)
             steps = _STEPS_PER_CELL["polyhedral" if pieces else "smooth"]
             self.work_per_cell = steps * self._newton.work_per_step
+        self.softmax = None
+        if boxed and self.batched and takes_softmax(lagrangian):
+            self.softmax = CellSoftmax(lagrangian)
+            self.work_per_cell = _STEPS_PER_CELL["smooth"] * self.softmax.work_per_step
 
     def solve(self, cells: CellBatch, cutoff: float, precision: float) -> None:
         """Tighten each cell until its bound is under `cutoff`, or nearly as low as it goes.
 
         Every cell ends with a valid bound, even if the time runs out.
         """
-        if self.softmax is not None:
-            self.softmax.solve(cells, cutoff, precision, self.effort)
-            return
+        if self.softmax is None:
+            self._solve_primal(cells, cutoff, precision)
+        elif len(left := self.softmax.solve(cells, cutoff, precision, self.effort)):
+            part = cells.take(left)
+            again = CellBatch.of(self.lagrangian, part.scores, part.t, part.ends[:2])
+            self._solve_primal(again, cutoff, precision)
+            self.softmax.restart(part, again.table)
+            cells.put(left, part)
+
+    def _solve_primal(self, cells: CellBatch, cutoff: float, precision: float) -> None:
         left = np.arange(len(cells))
         if self._newton is not None:
             left = self._newton.solve(cells, cutoff, precision, self.effort)

@@ -25,6 +25,7 @@ from privfair_cvx._solve.column_generation.convex import is_convex, solve_convex
 from privfair_cvx._solve.column_generation.dual_bound import DualBound
 from privfair_cvx._solve.column_generation.effort import Effort
 from privfair_cvx._solve.column_generation.loop import generate_columns
+from privfair_cvx._solve.column_generation.master import MAX_CODES, takes_steps
 from privfair_cvx._solve.column_generation.starts import Starts, first_channel
 from privfair_cvx._solve.local.run import Run
 from privfair_cvx._solve.local.settings import Global
@@ -95,13 +96,16 @@ def _solve(
 
 
 def _copy_if_needed(instance: Instance) -> Array | None:
-    """The channel that copies the data, if it is feasible and no channel has more slack."""
-    if instance.n_named_codes or instance.floor or len(instance.p) > _MOST_COPIED:
+    """The channel that copies the data, if it is feasible and is the best start.
+
+    It is if no channel has more slack, or if the master takes that many codes in its stride.
+    """
+    size = len(instance.p)
+    if instance.n_named_codes or instance.floor or size > MAX_CODES:
         return None
-    copy = np.eye(len(instance.p))
-    if not at_extremes(instance) or instance.broken(instance.read(copy).values):
+    if not (takes_steps(instance) or (at_extremes(instance) and size <= _MOST_COPIED)):
         return None
-    return copy
+    return None if instance.broken(instance.read(np.eye(size)).values) else np.eye(size)
 
 
 def at_extremes(instance: Instance) -> list[int]:

@@ -134,7 +134,8 @@ class Tree:
     def fill_batch(self, nodes: Nodes, most_leaves: float) -> Nodes:
         """Split the cells until they are enough to fill a batch."""
         solver = self.solver
-        if solver.batched and self.lagrangian.n_boxed and self._finer is None:
+        is_wanted = self.lagrangian.n_boxed and self._finer is None and not solver.effort.expired
+        if solver.batched and is_wanted:
             enough = _SMALL_BATCH / solver.work_per_cell
             while 0 < len(nodes) < enough and self.n_leaves + len(nodes) <= most_leaves:
                 nodes = self._split(nodes)

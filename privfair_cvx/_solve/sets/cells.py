@@ -111,11 +111,18 @@ class Cells:
         return np.where(np.isnan(bound), np.inf, bound)
 
     def solve(
-        self, scores: Array, ends: Array, cutoff: float | None, precision: float
+        self,
+        scores: Array,
+        ends: Array,
+        cutoff: float | None,
+        precision: float,
+        *,
+        surely: bool = False,
     ) -> tuple[Array, Array, Array]:
         """Each cell's bound, the table that proves it, and the best column of its relaxation.
 
-        A cell is left once it is plain on which side of `cutoff` it lies.
+        A cell is left once it is plain on which side of `cutoff` it lies. To solve `surely` is to
+        use the conic solver, which is slower but seldom stalls.
         """
         secants, size, n = secant_slopes(ends), scores.shape[1], min(self.n, ends.shape[1])
         upper, best = np.full(size, np.inf), np.ones_like(scores)
@@ -140,7 +147,7 @@ class Cells:
                 means = (boxed.prior[:, None] * boxed.mean(boxed.given_k))[:, :, None]
                 low, high = ends[:2, :n, None]
                 walls = np.concatenate([low * means - rows, rows - high * means])
-            method = self._step_together if self.is_batched else self._solve_each
+            method = self._step_together if self.is_batched and not surely else self._solve_each
             method(linear, walls, offer, cutoff, precision)
         return upper, np.vstack([slopes[:n], multipliers, slopes[n:]]), best
 

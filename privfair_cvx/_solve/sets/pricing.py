@@ -116,9 +116,18 @@ class Tree:
         self._bounded.append((nodes.index, nodes.upper, table))
         nodes = nodes.take(np.flatnonzero(nodes.upper > self.cutoff))
         is_wide = self._claims(nodes)[0].sum(axis=0) > _HOPELESS * self.margin
-        if not is_wide.all():  # Then its column earns about as much as its bound.
-            self._ascend(nodes.take(np.flatnonzero(~is_wide)))
+        if len(narrow := nodes.take(np.flatnonzero(~is_wide))):
+            self._ascend(narrow)  # Its column earns about as much as its bound, if that is right.
+            if cells.is_batched and self.found.largest_reduced_cost <= self.cutoff:
+                self._bound_surely(narrow)
         return nodes.take(np.flatnonzero(is_wide))
+
+    def _bound_surely(self, nodes: _Nodes) -> None:
+        scores, ends = self.cells.lagrangian.roots[:, nodes.root], self.cells.ends(nodes.box)
+        precision = _PRECISION * self.margin
+        upper, table, _ = self.cells.solve(scores, ends, self.cutoff, precision, surely=True)
+        better = upper < nodes.upper
+        self._bounded.append((nodes.index[better], upper[better], table[:, better]))
 
     def _claims(self, nodes: _Nodes) -> tuple[Array, Array]:
         """Each coordinate's claim to be cut, and where the cell's best column lies on it."""

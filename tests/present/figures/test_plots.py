@@ -130,7 +130,7 @@ def test_three_classes_are_a_triangle_with_each_code_at_its_belief(ax, slides):
     assert {"S = 0", "S = 1", "S = 2"} <= set(drawn_text(ax))
 
 
-@pytest.mark.parametrize("beta", [0.1, 2])
+@pytest.mark.parametrize("beta", [0.1, 0.95])
 def test_four_classes_are_slices_that_touch_the_line(ax, beta):
     source = pf.Source(np.random.default_rng(0).random((4, 2, 3)) ** 4)
     result = pf.Problem(source, alpha=1, beta=beta).solve()

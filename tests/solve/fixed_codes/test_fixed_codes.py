@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy.special import rel_entr
 
 import privfair_cvx as pf
+from privfair_cvx._solve import solving
 from privfair_cvx._solve.fixed_codes import method, search, tree
 from privfair_cvx.terms import accuracy, convex, distortion, information, ldp, total_variation
 
@@ -41,6 +42,19 @@ def verified(tmp_path):
         return pf.verify(tmp_path / "proof.json", **options)
 
     return verified
+
+
+@pytest.fixture(autouse=True)
+def without_counting(monkeypatch):
+    """Counting the codes would close most of these gaps before the tree was tried."""
+    counting = method.search_sets
+
+    def search_only(best, state, rng):
+        proof = state.proof
+        counting(best, state, rng)
+        state.proof, state.stalled = proof, True
+
+    monkeypatch.setattr(method, "search_sets", search_only)
 
 
 @pytest.fixture
@@ -233,7 +247,7 @@ def test_ctrl_c_leaves_the_best_channel_and_a_tighter_bound(monkeypatch, verifie
 
 
 def test_auto_says_what_global_would_cost(monkeypatch):
-    monkeypatch.setattr(method, "QUICK_WORK", 3e5)
+    monkeypatch.setattr(solving, "USUAL_WORK", 6e5)
     monkeypatch.setattr(search, "_FIRST_LOOK", 5e4)
     program = pf.Program(SOURCE, maximize=UTILITY - 0.01 * information("Y"), n_codes=3)
     result = program.solve()

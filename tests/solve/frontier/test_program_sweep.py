@@ -136,7 +136,7 @@ def own_budget(limit, weight=1):
     ("function", "values"), [(least_leakage, [0.1, 0.2, 0.6]), (own_budget, [1.2, 1.5, 1.8])]
 )
 def test_an_interrupted_sweep_of_programs_resumes(function, values, tmp_path, monkeypatch):
-    path, solve, solved = tmp_path / "sweep.json", pf.Program.solve, []
+    path, solve, solved = tmp_path / "sweep.json", pf.Program._solve, []
     whole = pf.frontier(lambda x: function(x), x=values)
 
     def stop_at_the_third(program, *arguments, **options):
@@ -145,7 +145,7 @@ def test_an_interrupted_sweep_of_programs_resumes(function, values, tmp_path, mo
             raise KeyboardInterrupt
         return solve(program, *arguments, **options)
 
-    monkeypatch.setattr(pf.Program, "solve", stop_at_the_third)
+    monkeypatch.setattr(pf.Program, "_solve", stop_at_the_third)
     assert pf.frontier(lambda x: function(x), x=values, checkpoint=path).interrupted
     resumed = pf.frontier(lambda x: function(x), x=values, checkpoint=path)
     assert len(solved) == 4

@@ -89,7 +89,7 @@ def test_a_dask_cluster_gives_the_same_channels(front):
 
 
 def raise_at(monkeypatch, error, **where):
-    solve, solved = pf.Problem.solve, []
+    solve, solved = pf.Problem._solve, []
 
     def faulty(problem, *arguments, **options):
         if error and all(getattr(problem, name) == value for name, value in where.items()):
@@ -97,7 +97,7 @@ def raise_at(monkeypatch, error, **where):
         solved.append(problem)
         return solve(problem, *arguments, **options)
 
-    monkeypatch.setattr(pf.Problem, "solve", faulty)
+    monkeypatch.setattr(pf.Problem, "_solve", faulty)
     return solved
 
 
