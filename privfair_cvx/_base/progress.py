@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Generator, Sequence
+from functools import partial
 from typing import Any
 
 from privfair_cvx._base.threads import one_blas_thread
@@ -28,9 +29,11 @@ def run_tasks(
     task: Callable[..., Any], arguments: Sequence[tuple[Any, ...]], n_jobs: int | None
 ) -> Generator[tuple[int, Any], None, None]:
     """Yield (position, result) as tasks finish, on whichever joblib backend is active."""
-    from joblib import Parallel, delayed
+    from joblib import Parallel, delayed, wrap_non_picklable_objects
 
-    calls = (delayed(_numbered)(k, task, values) for k, values in enumerate(arguments))
+    # An f is a lambda, which the multiprocessing backend could not send unaided.
+    tasks = (wrap_non_picklable_objects(partial(task, *values)) for values in arguments)
+    calls = (delayed(_numbered)(k, ready) for k, ready in enumerate(tasks))
     try:
         parallel = Parallel(n_jobs=n_jobs, return_as="generator_unordered", batch_size=1)
     except ValueError:  # The multiprocessing backend returns everything at the end.
@@ -38,7 +41,7 @@ def run_tasks(
     yield from parallel(calls)
 
 
-def _numbered(position: int, task: Callable[..., Any], values: tuple[Any, ...]) -> tuple[int, Any]:
+def _numbered(position: int, task: Callable[[], Any]) -> tuple[int, Any]:
     # BLAS rounds differently with more threads, and results must not depend on the workers.
     with one_blas_thread():
-        return position, task(*values)
+        return position, task()

@@ -16,6 +16,7 @@ import numpy as np
 
 from privfair_cvx._base.checks import Array
 from privfair_cvx._base.errors import SolverError
+from privfair_cvx._model.language.feasible import least_mixture
 from privfair_cvx._model.language.instance import ELASTIC_TOLERANCE, Instance
 from privfair_cvx._model.language.results import Result
 from privfair_cvx._model.language.statement import Statement
@@ -135,7 +136,7 @@ def _solve_as_stated(instance: Instance, plan: Plan, start: Array | None) -> Fou
     settings, effort, starts = plan.settings, plan.effort, plan.starts
     # `joint` solves a convex program in one step, and so has its proof too.
     route = Route.of(instance) if isinstance(settings, Global | Joint) else Route.COLUMNS
-    failure, interior = None, None
+    failure, interior, given = None, None, start
     if route is Route.CONVEX:
         try:
             solver = settings.solver if isinstance(settings, Joint) else None
@@ -166,9 +167,21 @@ def _solve_as_stated(instance: Instance, plan: Plan, start: Array | None) -> Fou
     if plan.is_global:
         run = solve_globally(instance, plan.search, state, start, starts)
         return _moved_inside(instance, plan, run, state, interior)
-    channels = local_starts(instance, settings, start, starts, several=plan.is_auto)
+    if interior is not None and not instance.in_phase_one().rewards:
+        # The channel of most slack may tell nothing, and no local method could leave it.
+        drawn = local_starts(instance, settings, given, starts, several=plan.is_auto)
+        channels = [_towards(instance, channel, interior) for channel in drawn]
+    else:
+        channels = local_starts(instance, settings, start, starts, several=plan.is_auto)
     run = solve_from(instance, settings, channels, starts.n_jobs, starts.progress)
     return _moved_inside(instance, plan, run, None, interior)
+
+
+def _towards(instance: Instance, channel: Array, interior: Array) -> Array:
+    """The channel with as little of a feasible one mixed in as meets the convex constraints."""
+    if channel.shape != interior.shape:
+        return channel
+    return least_mixture(channel, interior, lambda w: not instance.broken(instance.read(w).values))
 
 
 def _close_gap(instance: Instance, plan: Plan, run: Run, state: DualBound) -> None:

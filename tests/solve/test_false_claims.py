@@ -1,13 +1,17 @@
 """Programs that once ended in a false claim, each with its true answer."""
 
 import math
+import operator
 
+import cvxpy as cp
+import joblib
 import numpy as np
 import pytest
 
 import privfair_cvx as pf
 from privfair_cvx.terms import (
     accuracy,
+    convex,
     distortion,
     information,
     ldp,
@@ -92,3 +96,61 @@ def test_a_reward_that_only_overflows_is_refused():
     program = pf.Program(source, maximize=information("Y", divergence="exp(t-1)-t"))
     with pytest.raises(pf.InputError, match="finite, but too large"):
         program.solve()
+
+
+SLIDES = pf.datasets.make_slides_source()
+
+
+def shares(channel):
+    return SLIDES.p_y @ channel
+
+
+def test_a_slack_constraint_does_not_make_a_local_method_collapse():
+    arguments = {"maximize": "I(S;U) - 0.1 * I(Y;U) - I(Z;U)", "n_codes": 4}
+    slack = convex(lambda channel: cp.max(shares(channel))) <= 2
+    free, limited = (pf.Program(SLIDES, **arguments, subject_to=c) for c in ([], [slack]))
+    assert limited.solve("joint").objective == pytest.approx(free.solve("joint").objective, 1e-4)
+
+
+@pytest.mark.parametrize("sense", [operator.eq, operator.ge])
+def test_a_curve_does_not_sweep_the_miss_of_a_constraint(sense):
+    share = sense(convex(lambda channel: shares(channel)[0]), 0.8)
+    program = pf.Program(SLIDES, maximize=accuracy("S"), subject_to=[share], n_codes=3)
+    with pytest.raises(pf.InputError, match="no one limit to vary"):
+        program.frontier(share, between=(0.1, 0.9))
+
+
+def test_a_conic_problem_that_would_fill_the_memory_is_refused_at_once():
+    steps = np.arange(200)
+    private = ldp(metric=np.sqrt(abs(steps[:, None] - steps))) <= 1
+    source = pf.Source(np.random.default_rng(0).random((2, 2, 200)))
+    with pytest.raises(pf.InputError, match="past the limit"):
+        pf.Program(source, maximize=accuracy("Y"), subject_to=[private]).solve()
+
+
+def test_a_limit_on_lift_is_sparse_on_thousands_of_symbols():
+    source = pf.Source(np.random.default_rng(0).random((2, 2, 3_000)))
+    result = pf.Program(source, maximize=accuracy("S"), subject_to=[pf.terms.lift() <= 1]).solve()
+    assert result.status == "optimal"
+
+
+def test_restarts_run_under_the_multiprocessing_backend():
+    problem = pf.Problem(SLIDES, alpha=1, beta=0.1)
+    with joblib.parallel_config(backend="multiprocessing"):
+        shared = problem.solve("newton", restarts=2, n_jobs=2)
+    assert shared.objective == pytest.approx(problem.solve("newton", restarts=2).objective)
+
+
+@pytest.mark.slow
+def test_admm_stops_where_it_is_stuck_at_a_kink():
+    result = pf.Problem(SLIDES, alpha=1, beta=1, privacy="hockey_stick:2").solve("admm")
+    assert len(result.residuals) < 400
+    assert result.objective > 0.22
+
+
+@pytest.mark.slow
+def test_wyners_common_information_of_three_by_three():
+    table = np.array([[0.85, 0.04, 0.06], [0.07, 0.88, 0.02], [0.08, 0.08, 0.92]])
+    source = pf.Source(table * [0.25, 0.35, 0.4], axes=["X", "Y"], sees=["X", "Y"])
+    result = pf.Program(source, minimize="I(X,Y;U)", subject_to="I(X;Y|U) <= 0").solve()
+    assert result.objective / math.log(2) == pytest.approx(1.4143, abs=2e-4)

@@ -41,21 +41,29 @@ class Pairs:
     def take(self, chosen: Array) -> Pairs:
         return Pairs(self.outcomes, self.first[chosen], self.second[chosen], self.distance[chosen])
 
+    def every_rate(self, channel: Array) -> Array:
+        return np.vstack([self.outcomes.rates(channel), self.outcomes.p @ channel])
+
     def rates(self, channel: Array) -> tuple[Array, Array]:
         """The two rates of each pair, as [pair, u]."""
-        rates = np.vstack([self.outcomes.rates(channel), self.outcomes.p @ channel])
+        rates = self.every_rate(channel)
         return rates[self.first], rates[self.second]
 
     def rows(self, on_first: Array, on_second: Array) -> Any:
-        """The matrix [pair, k] that takes the rates p(u|k) to a weighted sum within each pair."""
-        count = len(self.outcomes)
-        every = sparse.vstack([sparse.eye_array(count), [self.outcomes.prior]], format="csr")
+        """The matrix that takes the rates p(u|k), and then p(u), to a weighted sum in each pair."""
+        every = sparse.eye_array(len(self.outcomes) + 1, format="csr")
         first, second = every[self.first], every[self.second]
         return sparse.diags_array(on_first) @ first + sparse.diags_array(on_second) @ second
 
     def scores(self, rows: Any, multipliers: Array) -> Array:
         """The scores [y, u] of multipliers · rows · rates."""
-        return self.outcomes.spread(rows.T @ multipliers / self.outcomes.prior[:, None])
+        on_rates = rows.T @ multipliers
+        return self.outcomes.spread(on_rates[:-1] / self.outcomes.prior[:, None] + on_rates[-1])
+
+    def linked_rates(self, cp: Any, channel: Any) -> tuple[Any, Any]:
+        """A variable for those rates, and its equation. With p(u) apart, `rows` stays sparse."""
+        mean = cp.reshape(self.outcomes.p @ channel, (1, channel.shape[1]), order="C")
+        return linked(cp, cp.vstack([self.outcomes.rates(channel), mean]), "p_u_given_k")
 
 
 def require_few_pairs(count: int) -> None:
@@ -107,7 +115,7 @@ class _WithinRatios(Cone):
 
     def conic(self, cp: Any, channel: Any) -> Conic:
         pairs = self._pairs
-        rates, equality = linked(cp, self.outcomes.rates(channel), "p_u_given_k")
+        rates, equality = pairs.linked_rates(cp, channel)
         gaps, link = linked(cp, self._rows @ rates, "rate_gaps")
         easing = pairs.rows(pairs.distance * self._shrink, np.zeros(len(pairs)))
         return Conic(
@@ -121,7 +129,7 @@ class _WithinRatios(Cone):
         return self._pairs.scores(self._rows, np.maximum(multipliers, 0.0))
 
     def pieces(self, price: Price) -> Pieces:
-        rows = self._rows @ self.outcomes.given_k
+        rows = self._rows @ np.vstack([self.outcomes.given_k, self.outcomes.p])
         return Pieces(rows, np.empty((self.width, 0)), np.empty(0), sparse.eye_array(self.width))
 
 
@@ -144,7 +152,7 @@ class _HockeyStick(LevelledCost):
         return self._pairs.rows(self._shrink, -np.ones(self.width)).tocsr()
 
     def by_code(self, channel: Array) -> Array:
-        return np.maximum(self._rows @ self.outcomes.rates(channel), 0.0) / self._shrink[:, None]
+        return np.maximum(self._rows @ self._pairs.every_rate(channel), 0.0) / self._shrink[:, None]
 
     def value(self, channel: Array) -> float:
         return self._epsilon.value(channel)
@@ -169,7 +177,7 @@ class _HockeyStick(LevelledCost):
 
     def conic_of_parts(self, cp: Any, channel: Any, parts: Array) -> Conic:
         pairs = self._pairs.take(parts)
-        rates, equality = linked(cp, self.outcomes.rates(channel), "p_u_given_k")
+        rates, equality = pairs.linked_rates(cp, channel)
         gaps, link = linked(cp, self._rows[parts] @ rates, "rate_gaps")
         spent = cp.Variable(gaps.shape, name="delta_spent", nonneg=True)
         easing = pairs.rows(np.zeros(len(pairs)), pairs.distance)
@@ -186,7 +194,7 @@ class _HockeyStick(LevelledCost):
 
     def pieces(self, price: Price) -> Pieces:
         priced = np.flatnonzero(price.shares)
-        gaps = self._rows[priced] @ self.outcomes.given_k
+        gaps = self._rows[priced] @ np.vstack([self.outcomes.given_k, self.outcomes.p])
         chosen = 1.0 * (np.arange(self.width)[:, None] == priced)
         return Pieces(
             np.vstack([gaps, 0 * gaps]),

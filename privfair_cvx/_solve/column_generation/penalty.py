@@ -16,10 +16,8 @@ from dataclasses import replace
 
 from privfair_cvx._base.checks import Array
 from privfair_cvx._base.errors import SolverError
-from privfair_cvx._base.records.proofs import DataProcessing
 from privfair_cvx._model.language.feasible import meets_exactly, roundings
 from privfair_cvx._model.language.instance import NEAR_MISS, Instance
-from privfair_cvx._model.language.proofs import Proof
 from privfair_cvx._solve.column_generation.dual_bound import DualBound
 from privfair_cvx._solve.column_generation.effort import Effort
 from privfair_cvx._solve.column_generation.method import solve_globally
@@ -37,6 +35,7 @@ _WORTHWHILE = 1e-3
 # While no feasible channel is within the first share of the bound, the gap will not close, so a
 # proof need only be as fine as the second. That saves most of its cells.
 _OUT_OF_REACH, _ROUGH = 1e-2, 2e-5
+_WORK_SHARE = 0.4  # Of what is left of the allowance, for each price.
 
 
 def solve_by_penalty(
@@ -57,12 +56,10 @@ def solve_by_penalty(
             instance, {k: price * scale / instance.budgets[k].scale for k in tight}
         )
         relaxed, before = relaxation.apply(), best.proof.bound
-        # A proof by extremes has no place for the prices, so each solve begins with no bound.
-        state = DualBound(
-            replace(relaxed, floor=0.0),
-            replace(effort, tolerance=tolerance),
-            Proof(math.inf, DataProcessing()),
-        )
+        own = replace(effort, tolerance=tolerance)
+        if effort.allowance < math.inf:
+            own.allowance = effort.work + _WORK_SHARE * effort.left
+        state = DualBound.begin(replace(relaxed, floor=0.0), own)
         try:
             run = solve_globally(relaxed, settings, state, run.channel, starts)
         except SolverError:
@@ -78,10 +75,14 @@ def solve_by_penalty(
         is_closed = gap <= effort.tolerance
         is_hopeless = price > _PRICES[0] and gap > _OUT_OF_REACH * scale
         tolerance = max(effort.tolerance, _ROUGH * scale if is_hopeless else 0.0)
+        if effort.left < _WORK_SHARE * effort.allowance < math.inf:  # Only the channel gains now.
+            is_near = not instance.broken(instance.read(run.channel).values)
         has_settled = is_near and before - best.proof.bound < _WORTHWHILE * scale
         if is_closed or has_settled or run.status == "interrupted" or effort.expired:
             break
-    run.channel = _choose(instance, channels, best.proof.bound - _WORTHWHILE * scale)
+    # No feasible channel beats the last relaxation's optimum, whether or not that was proved.
+    highest = min(best.proof.bound, instance.read(run.channel).objective)
+    run.channel = _choose(instance, channels, highest - _WORTHWHILE * scale)
     run.history.append(instance.read(run.channel))
     if run.prices is not None:
         run.prices[tight] = math.inf

@@ -92,8 +92,11 @@ def _swept(program: Statement, given: Any, ends: list[float]) -> Swept:
         raise InputError(f"A curve follows the limit of one constraint, not {len(listed)}.")
     else:
         position, wanted = _position_of(program, listed[0]), listed[0]
-    if wanted.sense not in ("<=", ">="):
-        raise InputError(f"{names[position]} is an equality. A curve needs a limit with <= or >=.")
+    if wanted._written is not None or program.subject_to[position]._written is not None:
+        raise InputError(
+            f"{names[position]} has no one limit to vary. A curve needs convex(...) <= a number, so "
+            "write it in that form, or sweep a function of the limit with pf.frontier."
+        )
     # A program writes a constraint anew where its limit is an entropy of the source, as in
     # H(S|U) >= H(S). Every point must hold the same sum, so the entropy then becomes a number.
     term = on_source(wanted.term, program.source)

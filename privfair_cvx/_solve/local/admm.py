@@ -17,6 +17,8 @@ from privfair_cvx._solve.local.status import is_oscillating
 _INEXACTNESS = 20.0
 _IMBALANCE = 10  # ρ is doubled or halved when one residual is this many times the other.
 _RHO_RANGE = (1e-3, 1e4)  # Past these, the blocks are too badly scaled for a conic solver.
+# Where the kinks have multipliers, a run is stuck once so many sweeps gain no more than this.
+_IDLE_SWEEPS, _LEAST_GAIN = 200, 1e-6
 _PATIENCE = 16  # Outer steps over which a run at a kink must gain more than it swings.
 
 
@@ -29,6 +31,7 @@ def solve(instance: Instance, settings: ADMM, run: Run) -> None:
     rows, marginal = _blocks(instance, settings, state.kinks, n_codes)
 
     moved, inexactness = np.inf, _INEXACTNESS
+    record, swept = -np.inf, 0  # The last objective that gained, and the sweeps until then.
     for _ in range(settings.max_iterations):
         # A subproblem need not be solved more finely than it is about to change.
         inexact = settings.inexact and settings.stopping == "residuals"
@@ -54,7 +57,10 @@ def solve(instance: Instance, settings: ADMM, run: Run) -> None:
         if moved <= settings.eta and residual <= settings.eta_p:
             run.status = "converged"
             break
-        if not state.kinks and _cycles_at_a_kink(instance, run):
+        if run.history[-1].objective > record + _LEAST_GAIN:
+            record, swept = run.history[-1].objective, len(run.residuals)
+        is_stuck = len(run.residuals) > swept + _IDLE_SWEEPS
+        if is_stuck if state.kinks else _cycles_at_a_kink(instance, run):
             assert run.best is not None
             run.channel, run.status = run.best, "oscillating"
             break

@@ -16,6 +16,7 @@ from privfair_cvx._solve.local.run import Run
 
 MAX_ADMM_SYMBOLS = 500
 MAX_NEWTON_NUMBERS = 400_000_000  # 3.2 GB of features and work arrays.
+MAX_CONIC_ROWS = 1_000_000  # Each takes about 2 kB while it is compiled and solved.
 MAX_NEWTON_SYSTEM = 6_000
 
 
@@ -68,6 +69,14 @@ def _newton_codes(instance: Instance) -> int:
     return min(MAX_NEWTON_SYSTEM // rank, MAX_NEWTON_NUMBERS // (len(instance.p) * (2 * rank + 20)))
 
 
+def _conic_codes(instance: Instance) -> int:
+    """The most codes for which the costs and the cones fit in a conic solver."""
+    cones = [budget.cone for budget in instance.budgets if budget.cone is not None]
+    posed = [instance.measures[j] for j in instance.costs if j not in instance.working_parts]
+    rows = sum(getattr(measure, "width", 0) for measure in [*cones, *posed])
+    return MAX_CONIC_ROWS // max(rows, 1)
+
+
 LOCAL_METHODS = {
     "admm": Method(
         _admm,
@@ -83,6 +92,7 @@ LOCAL_METHODS = {
         takes=lambda measure: True,
         honours=lambda instance, budget: True,
         max_entries=100_000,
+        max_codes=_conic_codes,
     ),
     "gradient": Method(
         gradient.solve,
