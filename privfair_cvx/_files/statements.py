@@ -264,6 +264,3 @@ class _AbsentMeasure(Coupled):
 
     def plane(self, solved: Any, price: float) -> NoReturn:
         self.value(solved)
-
-    def extremes(self) -> tuple[float, float]:
-        return -np.inf, np.inf

@@ -49,8 +49,12 @@ class Atom(Contract, ABC):
         """Slopes in the dual set. Those that are in it already stay as they are."""
 
     @abstractmethod
-    def epigraph(self, cp: Any, v: list[Any], above: Any) -> list[Any]:
-        """Constraints which say that the vector `above` is no lower than the atom."""
+    def epigraph(self, cp: Any, v: Any, above: Any) -> list[Any]:
+        """Constraints which say that `above`[use] is no lower than the atom of v[argument, use]."""
+
+    def vertices(self, arity: int) -> Array | None:
+        """The corners [vertex, argument] of the dual set, if it is a polytope."""
+        return None
 
 
 class Max(Atom):
@@ -66,10 +70,37 @@ class Max(Atom):
         return 1.0 * (v == v.max(axis=0))
 
     def project(self, g: Array) -> Array:
-        return mixture(g, 1.0)
+        return _mixture(g)
 
-    def epigraph(self, cp: Any, v: list[Any], above: Any) -> list[Any]:
-        return [cp.vstack(v) <= cp.vstack([above] * len(v))]
+    def epigraph(self, cp: Any, v: Any, above: Any) -> list[Any]:
+        return [v <= tiled(cp, above, v.shape[0])]
+
+    def vertices(self, arity: int) -> Array:
+        return np.eye(arity)
+
+
+class PositivePart(Atom):
+    """max(x, 0). A file writes it as a `Max` of two arguments."""
+
+    name = "pos"
+
+    def directions(self, arity: int) -> list[int]:
+        return [RISING]
+
+    def value(self, v: Array) -> Array:
+        return np.maximum(v[0], 0.0)
+
+    def slopes(self, v: Array) -> Array:
+        return 1.0 * (v > 0)
+
+    def project(self, g: Array) -> Array:
+        return np.clip(g, 0.0, 1.0)
+
+    def epigraph(self, cp: Any, v: Any, above: Any) -> list[Any]:
+        return [v[0] <= above, above >= 0]
+
+    def vertices(self, arity: int) -> Array:
+        return np.array([[1.0], [0.0]])
 
 
 class Norm(Atom):
@@ -90,14 +121,18 @@ class Norm(Atom):
     def project(self, g: Array) -> Array:
         return g / np.maximum(_norm(g, self.number / (self.number - 1)), 1.0)
 
-    def epigraph(self, cp: Any, v: list[Any], above: Any) -> list[Any]:
-        if len(v) == 1:
+    def epigraph(self, cp: Any, v: Any, above: Any) -> list[Any]:
+        if v.shape[0] == 1:
             return [v[0] <= above, -above <= v[0]]
         if self.number == 2:
-            return [cp.SOC(above, cp.vstack(v), axis=0)]
-        shares = cp.Variable((len(v), above.size))
-        cones = [cp.PowCone3D(shares[i], above, x, 1 / self.number) for i, x in enumerate(v)]
-        return [cp.sum(shares, axis=0) == above, *cones]
+            return [cp.SOC(above, v, axis=0)]
+        # |v| ≤ share^(1/p)·above^(1 − 1/p) for each entry, and the shares add up to `above`.
+        shares = cp.Variable(v.shape)
+        entries = (cp.vec(x, order="C") for x in (shares, tiled(cp, above, v.shape[0]), v))
+        return [cp.sum(shares, axis=0) == above, cp.PowCone3D(*entries, 1 / self.number)]
+
+    def vertices(self, arity: int) -> Array | None:
+        return np.array([[1.0], [-1.0]]) if arity == 1 else None
 
 
 class Binary(Atom, ABC):
@@ -136,8 +171,8 @@ class RelativeEntropy(Binary):
     def conjugate(self, a: Array) -> tuple[Array, Array]:
         return a, np.exp(a - 1)
 
-    def epigraph(self, cp: Any, v: list[Any], above: Any) -> list[Any]:
-        return [cp.ExpCone(-above, *v)]
+    def epigraph(self, cp: Any, v: Any, above: Any) -> list[Any]:
+        return [cp.ExpCone(-above, v[0], v[1])]
 
 
 class Exponential(Binary):
@@ -158,8 +193,8 @@ class Exponential(Binary):
         a = np.maximum(a, 0.0)
         return a, special.xlogy(a, a) - a
 
-    def epigraph(self, cp: Any, v: list[Any], above: Any) -> list[Any]:
-        return [cp.ExpCone(*v, above)]
+    def epigraph(self, cp: Any, v: Any, above: Any) -> list[Any]:
+        return [cp.ExpCone(v[0], v[1], above)]
 
 
 class Power(Binary):
@@ -181,8 +216,8 @@ class Power(Binary):
         p = self.number
         return a, (p - 1) * (np.abs(a) / p) ** (p / (p - 1))
 
-    def epigraph(self, cp: Any, v: list[Any], above: Any) -> list[Any]:
-        x, y = v
+    def epigraph(self, cp: Any, v: Any, above: Any) -> list[Any]:
+        x, y = v[0], v[1]
         if self.number == 2:
             return [cp.SOC(above + y, cp.vstack([2 * x, above - y]), axis=0)]
         return [cp.PowCone3D(above, y, x, 1 / self.number)]
@@ -207,9 +242,9 @@ class GeometricMean(Binary):
         p, a = self.number, np.minimum(a, 0.0)
         return a, (1 - p) * (p / np.abs(a)) ** (p / (1 - p))
 
-    def epigraph(self, cp: Any, v: list[Any], above: Any) -> list[Any]:
+    def epigraph(self, cp: Any, v: Any, above: Any) -> list[Any]:
         mean = cp.Variable(above.size)
-        return [cp.PowCone3D(*v, mean, self.number), -mean <= above]
+        return [cp.PowCone3D(v[0], v[1], mean, self.number), -mean <= above]
 
 
 class Huber(Binary):
@@ -232,7 +267,7 @@ class Huber(Binary):
         a = np.clip(a, -2 * self.number, 2 * self.number)
         return a, a**2 / 4
 
-    def epigraph(self, cp: Any, v: list[Any], above: Any) -> list[Any]:
+    def epigraph(self, cp: Any, v: Any, above: Any) -> list[Any]:
         near, square = cp.Variable(above.size), cp.Variable(above.size)
         cone = Power(2.0).epigraph(cp, [near, v[1]], square)
         return [*cone, square + 2 * self.number * cp.abs(v[0] - near) <= above]
@@ -255,14 +290,14 @@ class LogSumExp(Atom):
         return np.concatenate([special.softmax(v[:-1] / v[-1], axis=0), v[-1:] + np.inf])
 
     def project(self, g: Array) -> Array:
-        weights = mixture(g[:-1], 1.0)
+        weights = _mixture(g[:-1])
         return np.concatenate([weights, np.minimum(g[-1:], special.entr(weights).sum(axis=0))])
 
-    def epigraph(self, cp: Any, v: list[Any], above: Any) -> list[Any]:
-        *xs, y = v
-        shares = cp.Variable((len(xs), above.size))
-        cones = [cp.ExpCone(x - above, y, shares[i]) for i, x in enumerate(xs)]
-        return [cp.sum(shares, axis=0) <= y, *cones]
+    def epigraph(self, cp: Any, v: Any, above: Any) -> list[Any]:
+        x, y, count = v[:-1], v[-1], v.shape[0] - 1
+        shares = cp.Variable(x.shape)
+        cone = cp.ExpCone(x - tiled(cp, above, count), tiled(cp, y, count), shares)
+        return [cp.sum(shares, axis=0) <= y, cone]
 
 
 ATOMS: dict[str, type[Atom]] = {
@@ -271,11 +306,16 @@ ATOMS: dict[str, type[Atom]] = {
 }
 
 
-def mixture(multipliers: Array, total: float) -> Array:
-    """The multipliers clipped at zero and scaled to sum to `total` in each column."""
-    weights = np.maximum(multipliers, 0.0)
+def _mixture(g: Array) -> Array:
+    """The slopes clipped at zero, and scaled to sum to 1 over the arguments."""
+    weights = np.maximum(g, 0.0)
     weights = weights + (weights.sum(axis=0) == 0)
-    return weights / weights.sum(axis=0) * total
+    return weights / weights.sum(axis=0)
+
+
+def tiled(cp: Any, row: Any, count: int) -> Any:
+    """A vector, repeated as each of `count` rows."""
+    return np.ones((count, 1)) @ cp.reshape(row, (1, row.size), order="C")
 
 
 def _at_edge(is_zero: Array, y: Array) -> Array:
@@ -284,5 +324,7 @@ def _at_edge(is_zero: Array, y: Array) -> Array:
 
 
 def _norm(v: Array, order: float) -> Array:
+    if len(v) == 1:
+        return np.abs(v[0])
     largest = np.abs(v).max(axis=0)  # Dividing by it keeps the powers in range.
     return largest * np.linalg.norm(v / np.where(largest > 0, largest, 1.0), order, axis=0)

@@ -152,8 +152,7 @@ class Expression:
         if is_even.any():  # The least size of anything above a number is its positive part.
             arguments = arguments + cp.multiply(is_even, cp.Variable(arguments.shape, nonneg=True))
         for layer, rows, out in self.spans:
-            starts = range(rows.start, rows.stop, layer.count)
-            v = [cp.vec(arguments[at : at + layer.count], order="C") for at in starts]
+            v = cp.reshape(arguments[rows], (layer.arity, layer.count * width), order="C")
             constraints += layer.atom.epigraph(cp, v, cp.vec(outputs[out], order="C"))
         return affine[-1] + self.weights @ outputs, constraints
 

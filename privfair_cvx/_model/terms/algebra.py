@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import inspect
 import keyword
 import math
 import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -126,7 +127,7 @@ class Term(Combines, Contract, ABC):
     """One measure of a channel, declared apart from any source.
 
     A subclass is named as the user writes it. It stores each argument under the argument's own
-    name, lists them in `_arguments`, and builds its `Measure` in `_on`.
+    name, and builds its `Measure` in `_on`.
     """
 
     _in_nats: bool = False
@@ -136,9 +137,14 @@ class Term(Combines, Contract, ABC):
     def _roles(self) -> tuple[str, ...]:
         """More of a reward may count as better, and less of a cost. A cap stands alone."""
 
-    @abstractmethod
     def _arguments(self) -> dict[str, Any]:
-        """The arguments that are not at their defaults, in order."""
+        """The arguments that are not at their defaults, in order, each in its shortest form."""
+        arguments = {}
+        for name, parameter in _parameters(type(self)).items():
+            value = _shortest(getattr(self, name))
+            if isinstance(value, np.ndarray) or value != parameter.default:
+                arguments[name] = value
+        return arguments
 
     @abstractmethod
     def _on(self, source: Source, n_codes: int | None) -> Measure:
@@ -344,15 +350,18 @@ def as_matrix(kind: str, name: str, value: object, *, allow_inf: bool = False) -
     return read_only(matrix)
 
 
-def axes_arguments(of: tuple[str, ...] | None, given: Mapping[str, Any] | None = None) -> Any:
-    """`of` and `given` in their shortest form, for `Term._arguments`."""
-    arguments: dict[str, Any] = {}
-    for name, axes in (("of", of), ("given", given)):
-        if isinstance(axes, Mapping) and any(value is not None for value in axes.values()):
-            arguments[name] = dict(axes)
-        elif axes:
-            arguments[name] = next(iter(axes)) if len(axes) == 1 else list(axes)
-    return arguments
+@cache
+def _parameters(kind: type) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(kind).parameters
+
+
+def _shortest(value: Any) -> Any:
+    """Axes, which a term holds as a tuple or as the dict of `as_given`, as one would write them."""
+    if isinstance(value, dict) and any(kept is not None for kept in value.values()):
+        return dict(value)
+    if not isinstance(value, tuple | dict):
+        return value
+    return list(value) if len(value) > 1 else next(iter(value), None)
 
 
 def _show(value: Any, brief: bool) -> str:

@@ -16,8 +16,9 @@ import numpy as np
 from privfair_cvx._base.checks import Array
 from privfair_cvx._model.divergences.fdivergence import TINY, Forms
 from privfair_cvx._model.divergences.tangents import Tangents, fit_tangents
+from privfair_cvx._model.expressions.atoms import tiled
 from privfair_cvx._model.sources.outcomes import Outcomes
-from privfair_cvx._model.terms.forms import Conic, Pieces, Price, linked, tiled
+from privfair_cvx._model.terms.forms import Conic, Pieces, Price, linked
 from privfair_cvx._model.terms.roles import BoxedReward, Cone, Cost, ZeroLimit
 
 # A decoder is taken at a ratio no lower than this: at zero it would put an infinite cost into a

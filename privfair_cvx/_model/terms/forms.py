@@ -74,8 +74,3 @@ def linked(cp: Any, image: Any, name: str) -> tuple[Any, Any]:
     """
     variable = cp.Variable(image.shape, name=name)
     return variable, variable == image
-
-
-def tiled(cp: Any, row: Any, count: int) -> Any:
-    """A vector over the codes, repeated as each of `count` rows."""
-    return np.ones((count, 1)) @ cp.reshape(row, (1, row.size), order="C")

@@ -7,8 +7,7 @@ outcome k, and then p(u).
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,8 +15,10 @@ from scipy import sparse
 
 from privfair_cvx._base.checks import Array
 from privfair_cvx._base.errors import InputError
+from privfair_cvx._model.expressions.atoms import PositivePart
 from privfair_cvx._model.sources.outcomes import Outcomes
 from privfair_cvx._model.terms.forms import Conic, Pieces, Price, linked
+from privfair_cvx._model.terms.normal_form import NormalForm
 from privfair_cvx._model.terms.roles import Cap, Cone, LevelledCost, ZeroLimit
 
 MAX_PAIRS = 40_000
@@ -41,12 +42,9 @@ class Pairs:
     def take(self, chosen: Array) -> Pairs:
         return Pairs(self.outcomes, self.first[chosen], self.second[chosen], self.distance[chosen])
 
-    def every_rate(self, channel: Array) -> Array:
-        return np.vstack([self.outcomes.rates(channel), self.outcomes.p @ channel])
-
     def rates(self, channel: Array) -> tuple[Array, Array]:
         """The two rates of each pair, as [pair, u]."""
-        rates = self.every_rate(channel)
+        rates = np.vstack([self.outcomes.rates(channel), self.outcomes.p @ channel])
         return rates[self.first], rates[self.second]
 
     def rows(self, on_first: Array, on_second: Array) -> Any:
@@ -54,16 +52,6 @@ class Pairs:
         every = sparse.eye_array(len(self.outcomes) + 1, format="csr")
         first, second = every[self.first], every[self.second]
         return sparse.diags_array(on_first) @ first + sparse.diags_array(on_second) @ second
-
-    def scores(self, rows: Any, multipliers: Array) -> Array:
-        """The scores [y, u] of multipliers · rows · rates."""
-        on_rates = rows.T @ multipliers
-        return self.outcomes.spread(on_rates[:-1] / self.outcomes.prior[:, None] + on_rates[-1])
-
-    def linked_rates(self, cp: Any, channel: Any) -> tuple[Any, Any]:
-        """A variable for those rates, and its equation. With p(u) apart, `rows` stays sparse."""
-        mean = cp.reshape(self.outcomes.p @ channel, (1, channel.shape[1]), order="C")
-        return linked(cp, cp.vstack([self.outcomes.rates(channel), mean]), "p_u_given_k")
 
 
 def require_few_pairs(count: int) -> None:
@@ -115,7 +103,9 @@ class _WithinRatios(Cone):
 
     def conic(self, cp: Any, channel: Any) -> Conic:
         pairs = self._pairs
-        rates, equality = pairs.linked_rates(cp, channel)
+        mean = cp.reshape(self.outcomes.p @ channel, (1, channel.shape[1]), order="C")
+        every = cp.vstack([self.outcomes.rates(channel), mean])
+        rates, equality = linked(cp, every, "p_u_given_k")
         gaps, link = linked(cp, self._rows @ rates, "rate_gaps")
         easing = pairs.rows(pairs.distance * self._shrink, np.zeros(len(pairs)))
         return Conic(
@@ -126,14 +116,15 @@ class _WithinRatios(Cone):
         )
 
     def minorant(self, multipliers: Array, price: Price) -> Array:
-        return self._pairs.scores(self._rows, np.maximum(multipliers, 0.0))
+        on_rates = self._rows.T @ np.maximum(multipliers, 0.0)
+        return self.outcomes.spread(on_rates[:-1] / self.outcomes.prior[:, None] + on_rates[-1])
 
     def pieces(self, price: Price) -> Pieces:
         rows = self._rows @ np.vstack([self.outcomes.given_k, self.outcomes.p])
         return Pieces(rows, np.empty((self.width, 0)), np.empty(0), sparse.eye_array(self.width))
 
 
-class _HockeyStick(LevelledCost):
+class _HockeyStick(NormalForm, LevelledCost):
     """The δ that a channel needs at a given ε. Each pair is one part.
 
     A pair's ψ is gap⁺ / s, with s = exp(−ε·distance) and gap = s·r[first] − r[second]. The
@@ -141,18 +132,19 @@ class _HockeyStick(LevelledCost):
     """
 
     def __init__(self, epsilon: LeastEpsilon, limit: float) -> None:
-        self.outcomes, self._pairs, self._epsilon = epsilon.outcomes, epsilon.pairs, epsilon
-        self.width = self.n_parts = len(self._pairs)
-        self._limit, self._shrink = limit, np.exp(-limit * self._pairs.distance)
-        if (self._shrink < _LEAST_SHRINK).any():
+        self._epsilon, self._limit, pairs = epsilon, limit, epsilon.pairs
+        shrink = np.exp(-limit * pairs.distance)
+        if (shrink < _LEAST_SHRINK).any():
             raise InputError(f"exp(ε) overflows at ε = {limit:g}. Lower it, or leave it out.")
-
-    @cached_property
-    def _rows(self) -> Any:
-        return self._pairs.rows(self._shrink, -np.ones(self.width)).tocsr()
-
-    def by_code(self, channel: Array) -> Array:
-        return np.maximum(self._rows @ self._pairs.every_rate(channel), 0.0) / self._shrink[:, None]
+        super().__init__(
+            pairs.outcomes,
+            PositivePart(),
+            pairs.rows(shrink, -np.ones(len(pairs))).tocsr()[:, :-1],  # No pair holds p(u).
+            n_uses=len(pairs),
+            weights=1 / shrink,
+            in_parts=True,
+            at_zero=ZeroLimit(independence=False),
+        )
 
     def value(self, channel: Array) -> float:
         return self._epsilon.value(channel)
@@ -167,38 +159,11 @@ class _HockeyStick(LevelledCost):
     def extremes(self) -> tuple[float, float]:
         return 0.0, math.inf
 
-    def at_zero(self) -> ZeroLimit:
-        return ZeroLimit(independence=False)
-
-    def conic(self, cp: Any, channel: Any) -> Conic:
-        if not self.width:
-            return Conic(cp.Constant(0.0), [])
-        return self.conic_of_parts(cp, channel, np.arange(self.width))
-
     def conic_of_parts(self, cp: Any, channel: Any, parts: Array) -> Conic:
-        pairs = self._pairs.take(parts)
-        rates, equality = pairs.linked_rates(cp, channel)
-        gaps, link = linked(cp, self._rows[parts] @ rates, "rate_gaps")
-        spent = cp.Variable(gaps.shape, name="delta_spent", nonneg=True)
-        easing = pairs.rows(np.zeros(len(pairs)), pairs.distance)
-        return Conic(
-            cp.sum(spent, axis=1),
-            [link, equality, gaps <= cp.multiply(self._shrink[parts, None], spent)],
-            link,
-            lambda: -np.vdot(link.dual_value, easing @ rates.value),
-        )
+        conic, pairs = super().conic_of_parts(cp, channel, parts), self._epsilon.pairs.take(parts)
 
-    def minorant(self, multipliers: Array, price: Price) -> Array:
-        reach = price.amount * price.shares / self._shrink
-        return self._pairs.scores(self._rows, np.clip(multipliers, 0.0, reach[:, None]))
+        def sensitivity() -> float:
+            easing = pairs.distance[:, None] * pairs.rates(channel.value)[1]
+            return -np.vdot(conic.link.dual_value, easing)
 
-    def pieces(self, price: Price) -> Pieces:
-        priced = np.flatnonzero(price.shares)
-        gaps = self._rows[priced] @ np.vstack([self.outcomes.given_k, self.outcomes.p])
-        chosen = 1.0 * (np.arange(self.width)[:, None] == priced)
-        return Pieces(
-            np.vstack([gaps, 0 * gaps]),
-            -np.vstack([np.diag(self._shrink[priced]), np.eye(len(priced))]),
-            price.amount * price.shares[priced],
-            np.hstack([chosen, 0 * chosen]),
-        )
+        return replace(conic, sensitivity=sensitivity)

@@ -330,6 +330,9 @@ class Coupled(Measure, ABC):
 
     names_codes = True
 
+    def extremes(self) -> tuple[float, float]:
+        return -np.inf, np.inf
+
     @abstractmethod
     def conic(self, cp: Any, channel: Any) -> Conic:
         """It in CVXPY."""

@@ -94,8 +94,8 @@ def _swept(program: Statement, given: Any, ends: list[float]) -> Swept:
         position, wanted = _position_of(program, listed[0]), listed[0]
     if wanted._written is not None or program.subject_to[position]._written is not None:
         raise InputError(
-            f"{names[position]} has no one limit to vary. A curve needs convex(...) <= a number, so "
-            "write it in that form, or sweep a function of the limit with pf.frontier."
+            f"{names[position]} has no one limit to vary. A curve needs convex(...) <= a number, "
+            "so write it in that form, or sweep a function of the limit with pf.frontier."
         )
     # A program writes a constraint anew where its limit is an entropy of the source, as in
     # H(S|U) >= H(S). Every point must hold the same sum, so the entropy then becomes a number.

@@ -24,6 +24,7 @@ def test_no_trial_has_a_fault_and_each_closes(seed, tmp_path):
     ("kind", "seed"),
     [
         ("A loose or slack limit", 500003),
+        ("A loose or slack limit", 500015),
         ("A loose or slack limit", 500018),
         ("Entries from 1e-9 to 1e12", 500001),
         ("Entries from 1e-9 to 1e12", 500010),

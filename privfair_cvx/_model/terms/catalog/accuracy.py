@@ -11,7 +11,7 @@ from scipy import sparse
 
 from privfair_cvx._base.checks import Array
 from privfair_cvx._base.errors import InputError
-from privfair_cvx._model.expressions.atoms import mixture
+from privfair_cvx._model.expressions.atoms import Max
 from privfair_cvx._model.sources.outcomes import Outcomes
 from privfair_cvx._model.sources.source import Source
 from privfair_cvx._model.terms.algebra import (
@@ -21,12 +21,10 @@ from privfair_cvx._model.terms.algebra import (
     as_axes,
     as_given,
     as_matrix,
-    axes_arguments,
 )
-from privfair_cvx._model.terms.forms import Conic, Pieces, Price, linked
-from privfair_cvx._model.terms.roles import Cost, Measure, PiecewiseLinear, ZeroLimit
+from privfair_cvx._model.terms.normal_form import NormalForm
+from privfair_cvx._model.terms.roles import Measure, PiecewiseLinear, ZeroLimit
 
-_FEW_ENTRIES = 100_000  # A larger table of gains stays sparse.
 _MAX_ENTRIES = 50_000_000  # In the table of every action's gain on every symbol.
 
 
@@ -65,10 +63,6 @@ class accuracy(Term):
         self.gain = None if gain is None else as_matrix("accuracy", "gain", gain)
         self.given = as_given("accuracy", given)
 
-    def _arguments(self) -> dict[str, Any]:
-        gain = {} if self.gain is None else {"gain": self.gain}
-        return {"of": None} | axes_arguments(self.of) | gain | axes_arguments(None, self.given)
-
     def _on(self, source: Source, n_codes: int | None) -> Measure:
         outcomes = Outcomes.of(source, self.of, self.given)
         sides = [len(source.values(axis)) for axis, kept in self.given.items() if kept is None]
@@ -80,57 +74,20 @@ class accuracy(Term):
             )
         gain = sparse.eye_array(n_values, format="csc") if self.gain is None else self.gain
         values = np.split(np.flatnonzero(outcomes.possible) % n_values, outcomes.first[1:])
-        return _Accuracy(outcomes, [gain[:, own] for own in values])
+        return _Accuracy(outcomes, sparse.block_diag([gain[:, own] for own in values]), len(values))
 
 
-class _Accuracy(Cost, PiecewiseLinear):
-    """One decision for each context. The multipliers and decoders are [context × action, u]."""
+class _Accuracy(NormalForm, PiecewiseLinear):
+    """A maximum over the actions for each context. The decoders are [context × action, u]."""
 
-    def __init__(self, outcomes: Outcomes, gains: list[Any]) -> None:
-        self.outcomes, self._shape = outcomes, (len(gains), gains[0].shape[0])
-        self.width = math.prod(self._shape)
-        gain = sparse.block_diag(gains, format="csr")
-        self._gain = gain @ sparse.diags_array(outcomes.prior)
-        self._rows = self._gain if outcomes.is_data else gain @ outcomes.joint
-        if self.width * len(outcomes) <= _FEW_ENTRIES:
-            self._gain = self._gain.toarray()
-            self._rows = self._gain if outcomes.is_data else self._rows
-
-    def _by_context(self, values: Array) -> Array:
-        return values.reshape(*self._shape, values.shape[-1])
+    def __init__(self, outcomes: Outcomes, gain: Any, n_contexts: int) -> None:
+        matrix, at_zero = gain @ sparse.diags_array(outcomes.prior), ZeroLimit(independence=False)
+        super().__init__(outcomes, Max(), matrix, n_uses=n_contexts, at_zero=at_zero)
+        self._shape = n_contexts, self.width // n_contexts
+        self._decoder_rows = self.matrix if outcomes.is_data else self.matrix @ outcomes.given_k
 
     def worth(self, rates: Array) -> Array:
-        return self._by_context(self._gain @ rates).max(axis=1).sum(axis=0)
-
-    def by_code(self, channel: Array) -> Array:
-        return self._by_context(self._rows @ channel).max(axis=1).sum(axis=0, keepdims=True)
-
-    def extremes(self) -> tuple[float, float]:
-        n_actions, blank = self._shape[1], np.ones((len(self.outcomes.p), 1))
-        starts = range(0, self.width, n_actions)
-        most = sum(self._rows[at : at + n_actions].max(axis=0).sum() for at in starts)
-        return self.value(blank), float(most)
-
-    def conic(self, cp: Any, channel: Any) -> Conic:
-        gains, link = linked(cp, self._rows @ channel, "gain_of_action")
-        n_contexts, n_actions = self._shape
-        best = cp.Variable((n_contexts, channel.shape[1]), name="best_gain")
-        is_best = gains <= best[np.arange(self.width) // n_actions]
-        return Conic.of_cost(cp, cp.sum(best, axis=0), [link, is_best], link)
-
-    def minorant(self, multipliers: Array, price: Price) -> Array:
-        parts = [mixture(own, price.amount) for own in self._by_context(multipliers)]
-        return self.decoder_scores(np.vstack(parts))
-
-    def pieces(self, price: Price) -> Pieces | None:
-        if sparse.issparse(self._rows):
-            return None
-        n_contexts, n_actions = self._shape
-        best = np.repeat(np.eye(n_contexts), n_actions, axis=0)
-        return Pieces(self._rows, -best, np.full(n_contexts, price.amount), np.eye(self.width))
-
-    def at_zero(self) -> ZeroLimit:
-        return ZeroLimit(independence=False)
+        return self.of_rates(rates)[0]
 
     @property
     def n_actions(self) -> int:  # type: ignore[override]
@@ -146,8 +103,8 @@ class _Accuracy(Cost, PiecewiseLinear):
         return np.split(np.eye(self.width), self._shape[0], axis=1)
 
     def tangent(self, channel: Array) -> Array:
-        best = self._by_context(self._rows @ channel).argmax(axis=1)[:, None]
+        best = self.by_argument(self._decoder_rows @ channel).argmax(axis=0)[:, None]
         return 1.0 * (np.arange(self._shape[1])[:, None] == best).reshape(self.width, -1)
 
     def decoder_rows(self) -> Array:
-        return self._rows
+        return self._decoder_rows

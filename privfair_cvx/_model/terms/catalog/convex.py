@@ -57,9 +57,6 @@ class convex(Term):
             "convex takes a function of the channel, such as lambda W: cp.sum(W[:, 0])",
         )
 
-    def _arguments(self) -> dict[str, Any]:
-        return {"function": self.function}
-
     def _constrain(self, sense: str, limit: Any) -> Constraint:
         if isinstance(limit, Combines):
             return super()._constrain(sense, limit)
@@ -176,9 +173,6 @@ class _Listed(Coupled):
         affine[np.abs(affine) < _ROUNDING * (abs(inputs) @ point)] = 0.0
         return float(self.expression.value(affine)[0])
 
-    def extremes(self) -> tuple[float, float]:
-        return -np.inf, np.inf
-
     def conic(self, cp: Any, channel: Any) -> Conic:
         point = cp.vstack([cp.reshape(channel, (channel.size, 1), order="C"), np.ones((1, 1))])
         level, constraints = self.expression.conic(cp, self.expression.inputs @ point)
@@ -201,9 +195,6 @@ class _Unlisted(Coupled):
         from privfair_cvx._model.expressions.cvxpy_nodes import value_at
 
         return value_at(self._built, np.maximum(channel, 0.0), _DOMAIN_TOLERANCE)
-
-    def extremes(self) -> tuple[float, float]:
-        return -np.inf, np.inf
 
     def conic(self, cp: Any, channel: Any) -> Conic:
         copy = cp.Variable(channel.shape, name="W", nonneg=True)

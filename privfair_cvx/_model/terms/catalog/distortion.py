@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -42,9 +40,6 @@ class distortion(Term):
     @property
     def _roles(self) -> tuple[str, ...]:
         return (REWARD, COST) if np.isfinite(self.matrix).all() else (COST,)
-
-    def _arguments(self) -> dict[str, Any]:
-        return {"matrix": self.matrix}
 
     def _fixed_codes(self) -> int:
         return self.matrix.shape[1]

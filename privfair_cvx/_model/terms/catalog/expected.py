@@ -14,7 +14,7 @@ from privfair_cvx._model.expressions.expression import Expression
 from privfair_cvx._model.expressions.own_functions import as_function, require_size
 from privfair_cvx._model.sources.outcomes import Outcomes
 from privfair_cvx._model.sources.source import Source
-from privfair_cvx._model.terms.algebra import COST, REWARD, Term, as_axes, axes_arguments
+from privfair_cvx._model.terms.algebra import COST, REWARD, Term, as_axes
 from privfair_cvx._model.terms.forms import Conic, Price, linked
 from privfair_cvx._model.terms.roles import BoxedReward, Cost, Measure, ZeroLimit
 
@@ -57,9 +57,6 @@ class expected(Term):
             function, "q", "expected takes a function of the posterior, such as cp.sum_squares"
         )
         self.of = None if of is None else as_axes("expected", "of", of)
-
-    def _arguments(self) -> dict[str, Any]:
-        return {"function": self.function, "of": None} | axes_arguments(self.of)
 
     def _on(self, source: Source, n_codes: int | None) -> Measure:
         outcomes = Outcomes.of(source, self.of)

@@ -9,7 +9,7 @@ from privfair_cvx._model.divergences.built_in import as_divergence
 from privfair_cvx._model.divergences.fdivergence import FDivergence
 from privfair_cvx._model.sources.outcomes import Outcomes
 from privfair_cvx._model.sources.source import Source
-from privfair_cvx._model.terms.algebra import COST, REWARD, Term, as_axes, as_given, axes_arguments
+from privfair_cvx._model.terms.algebra import COST, REWARD, Term, as_axes, as_given
 from privfair_cvx._model.terms.f_information import Information
 
 # The other divergences hold no logarithm, so they have no unit.
@@ -54,8 +54,10 @@ class information(Term):
         self._in_nats = self.divergence.name in LOGARITHMIC
 
     def _arguments(self) -> dict[str, Any]:
-        arguments = {"of": None} | axes_arguments(self.of, self.given)
-        return arguments | ({} if self.divergence.name == "kl" else {"divergence": self.divergence})
+        arguments = super()._arguments()
+        if self.divergence.name == "kl":
+            del arguments["divergence"]
+        return arguments
 
     def _on(self, source: Source, n_codes: int | None) -> Information:
         return Information(Outcomes.of(source, self.of, self.given), self.divergence._forms)

@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike
 
 from privfair_cvx._base.checks import Array
 from privfair_cvx._base.errors import InputError
+from privfair_cvx._model.expressions.atoms import tiled
 from privfair_cvx._model.sources.chances import ldp_epsilon
 from privfair_cvx._model.sources.outcomes import Outcomes
 from privfair_cvx._model.sources.source import Source
-from privfair_cvx._model.terms.algebra import CAP, Term, as_axes, as_matrix, as_real, axes_arguments
-from privfair_cvx._model.terms.forms import Conic, Pieces, Price, linked, tiled
+from privfair_cvx._model.terms.algebra import CAP, Term, as_axes, as_matrix, as_real
+from privfair_cvx._model.terms.forms import Conic, Pieces, Price, linked
 from privfair_cvx._model.terms.rate_ratios import (
     LeastEpsilon,
     Pairs,
@@ -62,10 +63,6 @@ class ldp(Term):
         self.delta = as_real("ldp: delta", delta)
         if not 0 <= self.delta < 1:
             raise InputError(f"ldp: delta must be at least 0 and below 1, not {delta}.")
-
-    def _arguments(self) -> dict[str, Any]:
-        metric = {} if self.metric is None else {"metric": self.metric}
-        return axes_arguments(self.of) | metric | ({"delta": self.delta} if self.delta else {})
 
     def _on(self, source: Source, n_codes: int | None) -> Measure:
         outcomes = Outcomes.of(source, self.of)

@@ -8,7 +8,7 @@ import numpy as np
 
 from privfair_cvx._model.sources.outcomes import Outcomes
 from privfair_cvx._model.sources.source import Source
-from privfair_cvx._model.terms.algebra import CAP, Term, as_axes, axes_arguments
+from privfair_cvx._model.terms.algebra import CAP, Term, as_axes
 from privfair_cvx._model.terms.rate_ratios import LeastEpsilon, Pairs
 from privfair_cvx._model.terms.roles import Measure
 
@@ -40,9 +40,6 @@ class lift(Term):
 
     def __init__(self, of: Any = None) -> None:
         self.of = None if of is None else as_axes("lift", "of", of)
-
-    def _arguments(self) -> dict[str, Any]:
-        return axes_arguments(self.of)
 
     def _on(self, source: Source, n_codes: int | None) -> Measure:
         outcomes = Outcomes.of(source, self.of)

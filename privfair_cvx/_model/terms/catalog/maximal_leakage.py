@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
-import numpy as np
+from scipy import sparse
 
-from privfair_cvx._base.checks import Array
-from privfair_cvx._model.expressions.atoms import mixture
+from privfair_cvx._model.expressions.atoms import Max
 from privfair_cvx._model.sources.outcomes import Outcomes
 from privfair_cvx._model.sources.source import Source
-from privfair_cvx._model.terms.algebra import CAP, Term, as_axes, axes_arguments
-from privfair_cvx._model.terms.forms import Conic, Pieces, Price, linked
-from privfair_cvx._model.terms.roles import LevelledCost, Measure, ZeroLimit
+from privfair_cvx._model.terms.algebra import CAP, Term, as_axes
+from privfair_cvx._model.terms.normal_form import Leakage
+from privfair_cvx._model.terms.roles import Measure, ZeroLimit
 
 
 class maximal_leakage(Term):
@@ -45,43 +43,7 @@ class maximal_leakage(Term):
     def __init__(self, of: Any = None) -> None:
         self.of = None if of is None else as_axes("maximal_leakage", "of", of)
 
-    def _arguments(self) -> dict[str, Any]:
-        return axes_arguments(self.of)
-
     def _on(self, source: Source, n_codes: int | None) -> Measure:
-        return _MaximalLeakage(Outcomes.of(source, self.of))
-
-
-class _MaximalLeakage(LevelledCost):
-    def __init__(self, outcomes: Outcomes) -> None:
-        self.outcomes, self.width = outcomes, len(outcomes)
-
-    def by_code(self, channel: Array) -> Array:
-        return self.outcomes.rates(channel).max(axis=0, keepdims=True)
-
-    def value(self, channel: Array) -> float:
-        return max(math.log(self.by_code(channel).sum()), 0.0)
-
-    def level(self, value: float) -> tuple[float, float]:
-        return self.level_of_one_code(min(value, math.log(2.0 * self.width)))  # No sum gets there.
-
-    def level_of_one_code(self, value: float) -> tuple[float, float]:
-        return math.exp(value), math.exp(value)
-
-    def extremes(self) -> tuple[float, float]:
-        return 0.0, math.log(self.width)
-
-    def at_zero(self) -> ZeroLimit:
-        return ZeroLimit(independence=True)
-
-    def conic(self, cp: Any, channel: Any) -> Conic:
-        rates, link = linked(cp, self.outcomes.rates(channel), "p_u_given_k")
-        return Conic.of_cost(cp, cp.max(rates, axis=0), [link], link)
-
-    def minorant(self, multipliers: Array, price: Price) -> Array:
-        weights = mixture(multipliers, price.amount)
-        return self.outcomes.spread(weights / self.outcomes.prior[:, None])
-
-    def pieces(self, price: Price) -> Pieces:
-        largest = -np.ones((self.width, 1))
-        return Pieces(self.outcomes.given_k, largest, np.array([price.amount]), np.eye(self.width))
+        outcomes = Outcomes.of(source, self.of)
+        rates = sparse.eye_array(len(outcomes))
+        return Leakage(outcomes, Max(), rates, 1.0, ZeroLimit(independence=True))

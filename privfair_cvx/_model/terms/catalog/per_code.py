@@ -15,10 +15,10 @@ from privfair_cvx._model.sources.outcomes import Outcomes
 from privfair_cvx._model.sources.source import Source
 from privfair_cvx._model.terms.algebra import CAP, Term, label
 from privfair_cvx._model.terms.forms import Conic, Pieces, Price
+from privfair_cvx._model.terms.normal_form import revealing_codes
 from privfair_cvx._model.terms.roles import Cap, Cone, Cost, Measure, ZeroLimit
 
 MAX_PARTS = 256  # Each part is priced apart from the others.
-_AT_ONCE = 256  # How many symbols' own codes are held in memory together.
 _LEAST_PRICE = 1e-13  # Below this, a code's own price is a solver's way of writing zero.
 _ACCURACY = 1e-9  # Of a minorant with no exact formula. A code's price multiplies the loss.
 
@@ -56,9 +56,6 @@ class per_code(Term):
                 f"per_code takes one term with no weight, such as information('Z'), not {term!r}."
             )
         self.term, self._in_nats = term, term._in_nats
-
-    def _arguments(self) -> dict[str, Any]:
-        return {"term": self.term}
 
     def _on(self, source: Source, n_codes: int | None) -> Measure:
         inner = self.term._measure(source, n_codes)
@@ -98,9 +95,7 @@ class _WorstCode(Cap):
     @cached_property
     def _greatest(self) -> float:
         """ψ is convex, so no code has a higher value than one that reveals a symbol."""
-        size = len(self.outcomes.p)
-        starts = range(0, size, _AT_ONCE)
-        return max(self.value(np.eye(size, min(_AT_ONCE, size - at), -at)) for at in starts)
+        return max(map(self.value, revealing_codes(len(self.outcomes.p))))
 
     def at_zero(self) -> ZeroLimit:
         """Where the average is zero only under independence, so is every code's value."""
@@ -124,8 +119,9 @@ class _AnyCode(Cone):
         return np.zeros_like(multipliers)
 
     def pieces(self, price: Price) -> Pieces:
-        rows, multipliers = np.empty((0, len(self.outcomes.p))), np.empty((self.width, 0))
-        return Pieces(rows, np.empty((0, 0)), np.empty(0), multipliers)
+        """The one inequality is that the code's probability is not negative."""
+        rows, multipliers = -self.outcomes.p[None], np.zeros((self.width, 1))
+        return Pieces(rows, np.empty((1, 0)), np.empty(0), multipliers)
 
 
 class _EachCode(Cone):
