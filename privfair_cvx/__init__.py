@@ -46,7 +46,7 @@ _HOMES = {
     "_blocks.optimality": ["check_optimality"],
     "_encoder.classifier": ["PrivFairClassifier"],
     "_encoder.estimator": ["PrivFairEncoder"],
-    "_encoder.export.targets": ["export"],
+    "_files.exporting": ["export"],
     "_files.saving": ["load", "save"],
     "_solve.frontier.points": ["Frontier"],
     "_model.language.profile": ["leakage_profile"],
@@ -70,7 +70,7 @@ if _typing.TYPE_CHECKING:
     from privfair_cvx._blocks.optimality import check_optimality
     from privfair_cvx._encoder.classifier import PrivFairClassifier
     from privfair_cvx._encoder.estimator import PrivFairEncoder
-    from privfair_cvx._encoder.export.targets import export
+    from privfair_cvx._files.exporting import export
     from privfair_cvx._files.saving import load, save
     from privfair_cvx._files.sweeps import frontier
     from privfair_cvx._model.divergences.built_in import divergence

@@ -64,7 +64,7 @@ def fit(case, seed, **settings):
     counts = np.random.default_rng(seed).multinomial(case.n_rows, joint.ravel())
     s, z, x = np.indices(joint.shape).reshape(3, -1)
     encoder = pf.PrivFairEncoder(utility="accuracy", max_total_variation=case.limit, **settings)
-    return encoder.fit(X[x], s, sensitive_features=z, sample_weight=counts)
+    return encoder.fit(X[x], s, sensitive_features=z, counts=counts)
 
 
 def truths(case, seeds, **settings):
@@ -118,7 +118,9 @@ def rows_needed(shares, limit, n_fits=5):
     """The number that a fit's warning names, and how many samples of that size reach strength 1."""
     with warnings.catch_warnings(record=True, action="always") as caught:
         fit(Case(round(1 / limit**2 / min(shares)), shares, limit), 0, confidence=CONFIDENCE)
-    (named,) = re.findall(r"About ([\d,]+) rows", " ".join(str(own.message) for own in caught))
+    (named,) = re.findall(
+        r"About ([\d,]+) such people", " ".join(str(own.message) for own in caught)
+    )
     case = Case(int(named.replace(",", "")), shares, limit)
     strengths = truths(case, range(1, n_fits + 1), confidence=CONFIDENCE)[:, 3]
     return f"{named} ({(strengths >= 1).sum()} of {n_fits})"

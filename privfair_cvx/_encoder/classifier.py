@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -12,11 +13,19 @@ from sklearn.utils.metadata_routing import UNUSED
 from sklearn.utils.multiclass import type_of_target
 
 from privfair_cvx._base.errors import InputError
-from privfair_cvx._encoder.estimator import NotFitted, PrivFairEncoder, fit_frame
+from privfair_cvx._encoder.estimator import (
+    NotFitted,
+    PrivFairEncoder,
+    fit_batches,
+    fitted_model,
+    training_batch,
+)
 from privfair_cvx._encoder.release.decoding import check_utility
+from privfair_cvx._encoder.release.model import Model
 from privfair_cvx._encoder.tables.batches import Numbering
 from privfair_cvx._encoder.tables.columns import Column
 from privfair_cvx._encoder.tables.frames import as_frame
+from privfair_cvx._encoder.train.training import plain_setting
 
 if TYPE_CHECKING:
     from privfair_cvx._encoder.audit.results import Audit
@@ -34,7 +43,7 @@ class PrivFairClassifier(ClassifierMixin, BaseEstimator):
             [predicted class, true class] in the order of `classes_`.
 
     Attributes:
-        encoder_: The fitted `PrivFairEncoder`. Save or export that, and read its `promise_`.
+        encoder_: The fitted `PrivFairEncoder`. It holds `promise_` and `disclosure_`.
         classes_: The labels, exactly as they are written, in scikit-learn's order.
         n_features_in_, feature_names_in_: As everywhere in scikit-learn.
 
@@ -47,8 +56,8 @@ class PrivFairClassifier(ClassifierMixin, BaseEstimator):
         1.0
     """
 
-    # A router that dropped the groups would give unfair codes, so they are requested by default.
-    __metadata_request__fit: ClassVar = {"sensitive_features": True}
+    # A router that dropped the groups or the ids would make claims false, so they are requested.
+    __metadata_request__fit: ClassVar = {"sensitive_features": True, "ids": True}
     # A key is passed directly, so that no pipeline keeps or shows it.
     __metadata_request__predict: ClassVar = {"ids": UNUSED, "key": UNUSED}
     __metadata_request__predict_proba: ClassVar = {"ids": UNUSED, "key": UNUSED}
@@ -73,6 +82,8 @@ class PrivFairClassifier(ClassifierMixin, BaseEstimator):
         quantiser: str = "auto",
         estimator: Any = None,
         categorical: Any = None,
+        ordinary_features: Any = None,
+        independent_rows: bool = False,
         n_bins: int | None = None,
         n_symbols: int | None = None,
         min_count: int | None = None,
@@ -97,6 +108,8 @@ class PrivFairClassifier(ClassifierMixin, BaseEstimator):
         self.quantiser = quantiser
         self.estimator = estimator
         self.categorical = categorical
+        self.ordinary_features = ordinary_features
+        self.independent_rows = independent_rows
         self.n_bins = n_bins
         self.n_symbols = n_symbols
         self.min_count = min_count
@@ -105,7 +118,14 @@ class PrivFairClassifier(ClassifierMixin, BaseEstimator):
         self.progress = progress
 
     def fit(
-        self, X: Any, y: Any, *, sensitive_features: Any = None, sample_weight: Any = None
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sensitive_features: Any = None,
+        sample_weight: Any = None,
+        counts: Any = None,
+        ids: Any = None,
     ) -> PrivFairClassifier:
         """Learn the encoder and its decoder.
 
@@ -113,7 +133,9 @@ class PrivFairClassifier(ClassifierMixin, BaseEstimator):
             X: The features. A sensitive column is one of them only if you put it here.
             y: The classes. Rows without one teach nothing about the label.
             sensitive_features: One column, or several whose intersections are the groups.
-            sample_weight: Whole numbers count as repeated rows; other weights are relative.
+            sample_weight: Each row's weight. A promise still takes each row for one person.
+            counts: How many different people each row stands for.
+            ids: The person of each row, if some have several.
 
         Returns:
             The classifier.
@@ -139,14 +161,10 @@ class PrivFairClassifier(ClassifierMixin, BaseEstimator):
                     )
                 places = np.argsort(order)
                 encoder.utility = utility[np.ix_(places, places)]
-        fit_frame(encoder, X, y, sensitive_features, sample_weight, label_is_class=True)
-        self.encoder_, self._order = encoder, _sorting(encoder.classes_)
-        self.classes_ = encoder.classes_[self._order]
-        self.n_features_in_ = encoder.n_features_in_
-        if hasattr(encoder, "feature_names_in_"):
-            self.feature_names_in_ = encoder.feature_names_in_
-        elif hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
+        batch, names = training_batch(encoder, X, y, sensitive_features, sample_weight, counts, ids)
+        batch = replace(batch, label=batch.label.declared())
+        fit_batches(encoder, lambda: [batch], replace(names, categorical=batch.categorical_roles()))
+        self._install(encoder)
         return self
 
     def predict(self, X: Any, *, ids: Any = None, key: str | bytes | None = None) -> np.ndarray:
@@ -218,6 +236,15 @@ class PrivFairClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.categorical = tags.non_deterministic = True
         return tags
 
+    def _install(self, encoder: PrivFairEncoder) -> None:
+        self.encoder_, self._order = encoder, _sorting(encoder.classes_)
+        self.classes_ = encoder.classes_[self._order]
+        self.n_features_in_ = encoder.n_features_in_
+        if hasattr(encoder, "feature_names_in_"):
+            self.feature_names_in_ = encoder.feature_names_in_
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+
     def _fitted(self) -> PrivFairEncoder:
         if not hasattr(self, "encoder_"):
             raise NotFitted("This PrivFairClassifier is not fitted yet. Call fit first.")
@@ -226,6 +253,31 @@ class PrivFairClassifier(ClassifierMixin, BaseEstimator):
     def _codes(self, X: Any, ids: Any, key: str | bytes | None) -> np.ndarray:
         encoder = self._fitted().set_params(release_seed=self.release_seed)
         return encoder.transform(X, ids=ids, key=key)
+
+
+def model_in(item: Any, refusal: str) -> Model:
+    """The model of a fitted encoder or classifier, with its present way of releasing codes."""
+    if not isinstance(item, PrivFairEncoder | PrivFairClassifier):
+        raise InputError(refusal)
+    is_classifier = isinstance(item, PrivFairClassifier)
+    encoder = item._fitted() if is_classifier else item
+    model = fitted_model(encoder)
+    now = {"output": encoder.output, "release_seed": plain_setting(item.release_seed)}
+    return replace(model, parameters={**model.parameters, **now}, is_classifier=is_classifier)
+
+
+def estimator_of(model: Model) -> PrivFairEncoder | PrivFairClassifier:
+    """The fitted encoder or classifier around a model that was loaded."""
+    encoder = PrivFairEncoder(**model.parameters)
+    encoder._install(model, None)
+    if not model.is_classifier:
+        return encoder
+    settings = {name: value for name, value in model.parameters.items() if name != "output"}
+    classifier = PrivFairClassifier(**settings)
+    classifier._install(encoder)
+    if model.gains is not None:
+        classifier.utility = model.gains[np.ix_(classifier._order, classifier._order)].tolist()
+    return classifier
 
 
 def _check_classes(label: Column) -> np.ndarray:

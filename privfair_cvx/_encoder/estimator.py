@@ -7,29 +7,30 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metadata_routing import UNUSED
 
 from privfair_cvx._base.errors import InputError, PrivFairError, unknown
-from privfair_cvx._base.interrupts import heeding_interrupts
-from privfair_cvx._encoder.audit.mixin import AuditMixin
+from privfair_cvx._encoder.audit.auditing import Request, audit_model
+from privfair_cvx._encoder.audit.frontier import N_FOLDS, HeldOutFrontier, held_out_frontier
+from privfair_cvx._encoder.audit.results import Audit
+from privfair_cvx._encoder.audit.streams import Disclosure
 from privfair_cvx._encoder.quantise.columns import QuickFrame
 from privfair_cvx._encoder.quantise.quantising import WIDE, Unseen, learner_of
 from privfair_cvx._encoder.release.decoding import code_numbers, code_table
 from privfair_cvx._encoder.release.draws import Randomness
 from privfair_cvx._encoder.release.model import Model, Names, Promise
-from privfair_cvx._encoder.tables.batches import Batches, label_array
+from privfair_cvx._encoder.tables.batches import Batch, Batches, label_array
 from privfair_cvx._encoder.tables.columns import Column
 from privfair_cvx._encoder.tables.frames import Frame, as_frame, batch_of, beside, check_aligned
 from privfair_cvx._encoder.tables.limits import check_features
-from privfair_cvx._encoder.train.training import Fit, plain_setting, train
+from privfair_cvx._encoder.train.training import Fit, train
 
 if TYPE_CHECKING:
     from privfair_cvx._model.language.results import Certificate, Result
 
 _OUTPUTS = ("one_hot", "integer")
-_RELEASING = ("output", "release_seed")
 _CERTIFY_SECONDS = 30.0
 
 
@@ -37,7 +38,7 @@ class NotFitted(PrivFairError, NotFittedError):
     """The encoder was used before `fit`."""
 
 
-class PrivFairEncoder(AuditMixin, TransformerMixin, BaseEstimator):
+class PrivFairEncoder(TransformerMixin, BaseEstimator):
     """Turn each row into one random code that tells the label and hides the rest.
 
     `fit` quantises the rows into symbols Y, then finds the channel p(u|y) that maximizes
@@ -64,7 +65,7 @@ class PrivFairEncoder(AuditMixin, TransformerMixin, BaseEstimator):
             `"total_variation(Z, given=S) <= 0.05"`. A sensitive column goes by its name, as in
             `"total_variation(race) <= 0.02"`.
         confidence: Makes every budget on total variation hold in the population with this
-            probability. Half the rows are set aside to test a choice of two actions between two
+            probability. Half the people are set aside to test a choice of two actions between two
             groups, and otherwise three in ten.
         min_group_size: Smaller groups are pooled into one.
         method: The name of a method of `Problem.solve`, or its settings.
@@ -75,10 +76,12 @@ class PrivFairEncoder(AuditMixin, TransformerMixin, BaseEstimator):
             cross-fitted. Such an encoder can be pickled, and no model file or device holds it.
         categorical: Columns of X, y or sensitive_features, by name, or of X by position, whose
             values are categories exactly as written. A categorical dtype says so by itself.
+        ordinary_features: Columns of X, by name or position, that look like ids and are not.
+        independent_rows: Says that each row is another person, although the groups come in runs.
         n_bins: The most bins of a numeric column.
         n_symbols: The most clusters of "scores".
-        min_count: The fewest training rows a symbol may rest on; rarer ones are pooled. 1 pools
-            nothing. None: chosen from the number of rows, and at most 20.
+        min_count: The fewest people that a symbol may rest on; rarer ones are pooled. 1 pools
+            nothing. None: chosen from the number of people, and at most 20.
         output: "one_hot", of shape (rows, codes), or "integer", of shape (rows, 1).
         random_state: Governs fitting, and never the release.
         release_seed: Makes the draws repeatable, and so predictable: for experiments only.
@@ -90,7 +93,9 @@ class PrivFairEncoder(AuditMixin, TransformerMixin, BaseEstimator):
         groups_: The names of the groups; with several sensitive columns, of their intersections.
         n_codes_: The number of columns of `channel_`.
         quantiser_: "cells" or "scores".
-        promise_: What `confidence` promises, and on how many rows. Otherwise None.
+        promise_: What `confidence` promises, and what that assumes. Otherwise None.
+        disclosure_: With ids, how well a person's codes together reveal their group. Otherwise,
+            and after `load`, None.
         result_: The solver's `Result`. It holds the training counts, so it is None after `load`.
         n_features_in_, feature_names_in_: As everywhere in scikit-learn.
 
@@ -105,11 +110,12 @@ class PrivFairEncoder(AuditMixin, TransformerMixin, BaseEstimator):
     """
 
     promise_: Promise | None
+    disclosure_: Disclosure | None
     result_: Result | None
     _certificate: Certificate | None
 
-    # A router that dropped the groups would give unfair codes, so they are requested by default.
-    __metadata_request__fit: ClassVar = {"sensitive_features": True}
+    # A router that dropped the groups or the ids would make claims false, so they are requested.
+    __metadata_request__fit: ClassVar = {"sensitive_features": True, "ids": True}
     # A key is passed to `transform` directly, so that no pipeline keeps or shows it.
     __metadata_request__transform: ClassVar = {"ids": UNUSED, "key": UNUSED}
 
@@ -133,6 +139,8 @@ class PrivFairEncoder(AuditMixin, TransformerMixin, BaseEstimator):
         quantiser: str = "auto",
         estimator: Any = None,
         categorical: Any = None,
+        ordinary_features: Any = None,
+        independent_rows: bool = False,
         n_bins: int | None = None,
         n_symbols: int | None = None,
         min_count: int | None = None,
@@ -158,6 +166,8 @@ class PrivFairEncoder(AuditMixin, TransformerMixin, BaseEstimator):
         self.quantiser = quantiser
         self.estimator = estimator
         self.categorical = categorical
+        self.ordinary_features = ordinary_features
+        self.independent_rows = independent_rows
         self.n_bins = n_bins
         self.n_symbols = n_symbols
         self.min_count = min_count
@@ -167,7 +177,14 @@ class PrivFairEncoder(AuditMixin, TransformerMixin, BaseEstimator):
         self.progress = progress
 
     def fit(
-        self, X: Any, y: Any, *, sensitive_features: Any = None, sample_weight: Any = None
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sensitive_features: Any = None,
+        sample_weight: Any = None,
+        counts: Any = None,
+        ids: Any = None,
     ) -> PrivFairEncoder:
         """Learn the quantiser and the channel.
 
@@ -175,23 +192,35 @@ class PrivFairEncoder(AuditMixin, TransformerMixin, BaseEstimator):
             X: The features. A sensitive column is one of them only if you put it here.
             y: The labels. Rows without one are left out.
             sensitive_features: One column, or several whose intersections are the groups.
-            sample_weight: Whole numbers count as repeated rows; other weights are relative.
+            sample_weight: Each row's weight. A promise still takes each row for one person.
+            counts: How many different people each row stands for.
+            ids: The person of each row, if some have several. Each person then weighs the same.
         """
-        fit_frame(self, X, y, sensitive_features, sample_weight)
+        batch, names = training_batch(self, X, y, sensitive_features, sample_weight, counts, ids)
+        fit_batches(self, lambda: [batch], names)
         return self
 
     def fit_transform(
-        self, X: Any, y: Any = None, *, sensitive_features: Any = None, sample_weight: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sensitive_features: Any = None,
+        sample_weight: Any = None,
+        counts: Any = None,
+        ids: Any = None,
     ) -> np.ndarray:
         """Fit, and encode the training rows by their cross-fitted symbols.
 
         A model trained on these codes then sees them as they will be for new rows, which
         `fit(X, y).transform(X)` would not give under the quantiser "scores".
         """
-        usable, cross_fitted = fit_frame(self, X, y, sensitive_features, sample_weight)
+        batch, names = training_batch(self, X, y, sensitive_features, sample_weight, counts, ids)
+        fit = fit_batches(self, lambda: [batch], names)
         symbols, _ = self._symbols(X)
-        if cross_fitted is not None:
-            symbols[usable] = cross_fitted
+        if self.quantiser_ == "scores":
+            (fitted,) = fit.fitted()
+            symbols[fitted.usable()] = fit.table.symbols
         return self._release(symbols, self._randomness.uniforms(len(symbols), self.release_seed))
 
     def transform(self, X: Any, *, ids: Any = None, key: str | bytes | None = None) -> np.ndarray:
@@ -213,6 +242,121 @@ class PrivFairEncoder(AuditMixin, TransformerMixin, BaseEstimator):
         unseen.report(self._model.quantiser)
         return self._release(symbols, uniforms)
 
+    def audit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sensitive_features: Any = None,
+        sample_weight: Any = None,
+        counts: Any = None,
+        ids: Any = None,
+        independent_rows: bool = False,
+        subject_to: Any = None,
+        max_drift: float | None = None,
+        pos_label: Any = None,
+    ) -> Audit:
+        """Measure accuracy, fairness, leakage and drift on people that `fit` did not see.
+
+        Args:
+            X: The features.
+            y: The labels. Without them, or for a row that lacks one, the audit gives every
+                figure that needs none, such as parity.
+            sensitive_features: One column, or several whose intersections are the groups.
+                Without them, the audit gives no figure of fairness.
+            sample_weight: Each row's weight. A bound still takes each row for one person.
+            counts: How many different people each row stands for.
+            ids: The person of each row, if some have several.
+            independent_rows: Says that each row is another person, although the groups come in
+                runs.
+            subject_to: Budgets to check in place of the model's own.
+            max_drift: A limit on `drift`, which is then checked beside the budgets.
+            pos_label: The decision that counts as being selected, for the selection rates and
+                the error rates. The default is the second of two classes, and none of more.
+
+        Returns:
+            The figures. Printing them shows the main ones.
+
+        Examples:
+            >>> import privfair_cvx as pf
+            >>> X, y = [[0], [1]] * 400, ["no", "yes"] * 400
+            >>> z = ["f", "m", "f", "f", "f", "m", "m", "m"] * 100
+            >>> encoder = pf.PrivFairEncoder(utility="accuracy", max_total_variation=0.1)
+            >>> audit = encoder.fit(X, y, sensitive_features=z).audit(X, y, sensitive_features=z)
+            >>> round(audit.accuracy, 2), round(audit.parity_difference, 2)
+            (0.6, 0.1)
+        """
+        frame = as_frame(X, "X")
+        features = self._columns(frame)
+        labels = np.full(frame.n_rows, np.nan) if y is None else y
+        batch = batch_of(
+            X, features, frame.n_rows, labels, sensitive_features, sample_weight, counts, ids
+        )
+        request = Request(
+            label=self._model.label if y is None else batch.label.name,
+            sensitive=tuple(column.name for column in batch.sensitive),
+            independent_rows=independent_rows,
+            subject_to=subject_to,
+            max_drift=max_drift,
+            pos_label=pos_label,
+        )
+        return audit_model(self._model, lambda: [batch], request)
+
+    def frontier(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sensitive_features: Any = None,
+        sample_weight: Any = None,
+        counts: Any = None,
+        ids: Any = None,
+        n_folds: int = N_FOLDS,
+        **values: Any,
+    ) -> HeldOutFrontier:
+        """Cross-validate the encoder at several budgets, to see what each costs on new rows.
+
+        The people are dealt at random into folds, by `random_state`. At each setting, a copy of the
+        encoder is fitted without each fold in turn and audited on it. The encoder itself need not
+        be fitted, and is not changed. Only the first fit gives its warnings.
+
+        Args:
+            X: The rows, as in `fit`.
+            y: Their labels.
+            sensitive_features: Their groups.
+            sample_weight: Their weights.
+            counts: How many different people each stands for.
+            ids: The person of each.
+            n_folds: How many fits each setting takes.
+            **values: A list of values for any of the encoder's parameters, or for a number that
+                the text of `subject_to` names. Every combination is tried.
+
+        Returns:
+            The figures, to print, to turn into a table, or to draw with `plots.frontier`. A
+            setting that cannot be fitted has an error in place of figures.
+
+        Examples:
+            >>> import privfair_cvx as pf
+            >>> X, y = [[0], [1]] * 1200, ["no", "yes"] * 1200
+            >>> z = ["f", "m", "f", "f", "f", "m", "m", "m"] * 300
+            >>> encoder = pf.PrivFairEncoder(utility="accuracy")
+            >>> front = encoder.frontier(X, y, sensitive_features=z, max_total_variation=[0.1, 1])
+            >>> front.to_frame()["accuracy"].round(1).tolist()
+            [0.6, 1.0]
+        """
+        given = X, y, sensitive_features, sample_weight, counts, ids
+        table = batch_of(X, [], as_frame(X, "X").n_rows, *given[1:])
+
+        def trial(changes: dict[str, Any], training: Batches, held_out: Batches) -> Any:
+            # A setting may change how X is read, so only the weights are taken from the parts.
+            copy, (fitted,), (held,) = clone(self).set_params(**changes), training(), held_out()
+            batch, names = training_batch(copy, *given)
+            fit = fit_batches(copy, lambda: [replace(batch, weights=fitted.weights)], names)
+            return fit.model, lambda: [replace(batch, weights=held.weights)]
+
+        parameters = clone(self).get_params(deep=False)
+        return held_out_frontier(trial, lambda: [table], parameters, values, n_folds)
+
     def decode(self, codes: Any) -> np.ndarray:
         """The label that each code stands for, given as one-hot rows or as integers.
 
@@ -227,7 +371,7 @@ class PrivFairEncoder(AuditMixin, TransformerMixin, BaseEstimator):
 
     def decode_proba(self, codes: Any) -> np.ndarray:
         """The probability of each of `classes_`, as [row, class]."""
-        return fitted_model(self).p_s_given_u[code_numbers(codes, self.n_codes_)]
+        return fitted_model(self).class_given_code[code_numbers(codes, self.n_codes_)]
 
     def code_table(self) -> pd.DataFrame:
         """One row a code: its share, what it decodes to, and the probability of each class."""
@@ -256,7 +400,7 @@ class PrivFairEncoder(AuditMixin, TransformerMixin, BaseEstimator):
         """
         model = fitted_model(self)
         if self._certificate is None and self.result_ is not None:
-            channel = model.channel if is_weakened(model) else self.result_.channel
+            channel = model.channel if model.is_weakened else self.result_.channel
             self._certificate = self.result_.problem.certify(channel, time_limit=_CERTIFY_SECONDS)
         return self._certificate
 
@@ -267,10 +411,14 @@ class PrivFairEncoder(AuditMixin, TransformerMixin, BaseEstimator):
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """`code_0`, `code_1`, ... for one-hot output, and `code` for integers."""
-        names = fitted_model(self).names
+        names = fitted_model(self)
         if input_features is not None and len(input_features) != len(names.features):
             raise InputError(f"input_features should have length equal to {len(names.features)}.")
-        if input_features is not None and names.are_given and (*input_features,) != names.features:
+        if (
+            input_features is not None
+            and names.features_are_named
+            and (*input_features,) != names.features
+        ):
             raise InputError("input_features is not equal to feature_names_in_.")
         return np.array(_code_names(self.n_codes_) if self._one_hot() else ["code"], dtype=object)
 
@@ -286,9 +434,10 @@ class PrivFairEncoder(AuditMixin, TransformerMixin, BaseEstimator):
         tags.transformer_tags.preserves_dtype = []
         return tags
 
-    def _install(self, model: Model, result: Result | None) -> None:
+    def _install(self, model: Model, fit: Fit | None) -> None:
         self._model, self._randomness = model, Randomness()
-        self._certificate = None if result is None or is_weakened(model) else result.certificate
+        result, self.disclosure_ = (None, None) if fit is None else (fit.result, fit.disclosure)
+        self._certificate = None if result is None or model.is_weakened else result.certificate
         self.promise_ = model.promise
         self.result_ = result
         self.channel_ = model.channel
@@ -296,9 +445,9 @@ class PrivFairEncoder(AuditMixin, TransformerMixin, BaseEstimator):
         self.quantiser_ = model.quantiser.kind
         self.classes_ = label_array(model.labels or model.classes)
         self.groups_ = np.array(model.groups, dtype=object)
-        self.n_features_in_ = len(model.names.features)
-        if model.names.are_given:
-            self.feature_names_in_ = np.array(model.names.features, dtype=object)
+        self.n_features_in_ = len(model.features)
+        if model.features_are_named:
+            self.feature_names_in_ = np.array(model.features, dtype=object)
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
 
@@ -309,7 +458,7 @@ class PrivFairEncoder(AuditMixin, TransformerMixin, BaseEstimator):
         keeps_cells = learner_of(model.quantiser) is not None
         if keeps_cells or any(column.scale for column in model.quantiser.columns):
             frame = QuickFrame.of(frame, keeps_cells=keeps_cells)
-        return frame.select(model.names.features, model.names.are_given, wanted)
+        return frame.select(model.features, model.features_are_named, wanted)
 
     def _symbols(self, X: Any) -> tuple[np.ndarray, Unseen]:
         model, frame, unseen = fitted_model(self), as_frame(X, "X"), Unseen()
@@ -336,31 +485,9 @@ def fitted_model(encoder: PrivFairEncoder) -> Model:
     return encoder._model
 
 
-def model_to_save(encoder: PrivFairEncoder) -> Model:
-    """The model with its fitted settings, and the two that only say how it releases codes."""
-    model, now = fitted_model(encoder), {n: plain_setting(getattr(encoder, n)) for n in _RELEASING}
-    return replace(model, settings={**model.settings, **now})
-
-
-def encoder_of(model: Model) -> PrivFairEncoder:
-    """A fitted encoder around a model that was loaded."""
-    encoder = PrivFairEncoder(**model.settings)
-    encoder._install(model, None)
-    return encoder
-
-
-def fit_frame(
-    encoder: PrivFairEncoder,
-    X: Any,
-    y: Any,
-    sensitive_features: Any,
-    sample_weight: Any,
-    *,
-    label_is_class: bool = False,
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """Fit on a table in memory, and return which rows were used and their cross-fitted symbols."""
+def training_batch(encoder: PrivFairEncoder, X: Any, *beside_X: Any) -> tuple[Batch, Names]:
+    """The arguments of `fit` as one batch, and the names of its columns."""
     encoder._one_hot()
-    check_aligned(X=X, y=y, sensitive_features=sensitive_features, sample_weight=sample_weight)
     frame = as_frame(X, "X")
     if not frame.names:
         raise InputError(
@@ -369,32 +496,14 @@ def fit_frame(
     check_features(len(frame.names))
     if encoder.estimator is not None or len(frame.names) >= WIDE:
         frame = QuickFrame.of(frame, keeps_cells=encoder.estimator is not None)
-    batch = batch_of(frame.columns(), frame.n_rows, y, sensitive_features, sample_weight)
-    batch = batch.declared(encoder.categorical)
-    if label_is_class:
-        batch = replace(batch, label=batch.label.declared())
-    names = Names(
-        tuple(frame.names),
-        frame.is_named,
-        batch.label.name,
-        tuple(column.name for column in batch.sensitive),
-        categorical=batch.categorical_roles(),
-    )
-    fit = fit_batches(encoder, lambda: [batch], names, weighted=sample_weight is not None)
-    (fitted,) = fit.fitted()
-    return fitted.usable(), fit.table.cross_fitted
+    batch = batch_of(X, frame.columns(), frame.n_rows, *beside_X).declared(encoder.categorical)
+    sensitive = tuple(column.name for column in batch.sensitive)
+    names = Names(tuple(frame.names), frame.is_named, batch.label.name, sensitive)
+    return batch, replace(names, categorical=batch.categorical_roles())
 
 
-def fit_batches(
-    encoder: PrivFairEncoder, batches: Batches, names: Names, *, weighted: bool = False
-) -> Fit:
-    """Fit an encoder on a table that is read in batches. `weighted`: the user gave weights."""
-    with heeding_interrupts():
-        fit = train(batches, names, encoder.get_params(deep=False), weighted)
-    encoder._install(fit.model, fit.result)
+def fit_batches(encoder: PrivFairEncoder, batches: Batches, names: Names) -> Fit:
+    """Fit an encoder on a table that is read in batches."""
+    fit = train(batches, names, encoder.get_params(deep=False))
+    encoder._install(fit.model, fit)
     return fit
-
-
-def is_weakened(model: Model) -> bool:
-    """Whether a promise mixed a constant code into the channel that the solver found."""
-    return model.promise is not None and model.promise.is_weakened

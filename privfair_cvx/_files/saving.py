@@ -19,9 +19,9 @@ _RATIOS = np.geomspace(0.01, 100, 41)  # Where two f's are compared.
 
 
 def save(path: PathLike, item: Any, *, certificate: Certificate | None = None) -> None:
-    """Write a result, a certificate, a frontier, a curve or a fitted encoder as JSON.
+    """Write a result, a certificate, a frontier, a curve, an encoder or a classifier as JSON.
 
-    All but an encoder's file hold the source, and so the training counts.
+    All but a model's file hold the source, and so the training counts.
 
     Args:
         path: Replaced only once the new file is whole.
@@ -70,15 +70,14 @@ def _with(result: Result, certificate: Certificate | None) -> Result:
 
 
 def _save_encoder(path: PathLike, item: Any) -> None:
-    from privfair_cvx._encoder.estimator import PrivFairEncoder
+    from privfair_cvx._encoder.classifier import model_in
     from privfair_cvx._files.model_file import save_model
 
-    if not isinstance(item, PrivFairEncoder):
-        raise InputError(
-            f"Cannot save a {type(item).__name__}. The call is save(path, item), where item is a "
-            "Result, a Certificate, a Frontier or a fitted PrivFairEncoder."
-        )
-    save_model(path, item)
+    refusal = (
+        f"Cannot save a {type(item).__name__}. The call is save(path, item), where item is a "
+        "Result, a Certificate, a Frontier, or a fitted PrivFairEncoder or PrivFairClassifier."
+    )
+    save_model(path, model_in(item, refusal))
 
 
 def load(path: PathLike, *, privacy: FDivergence | None = None) -> Any:
@@ -91,7 +90,7 @@ def load(path: PathLike, *, privacy: FDivergence | None = None) -> Any:
         privacy: Your own divergence, if the file does not hold it and you mean to solve again.
 
     Returns:
-        A `Result`, a `Certificate`, a `Frontier` or a fitted `PrivFairEncoder`.
+        A `Result`, a `Certificate`, a `Frontier`, or a fitted encoder or classifier.
 
     Examples:
         >>> import privfair_cvx as pf
@@ -103,9 +102,10 @@ def load(path: PathLike, *, privacy: FDivergence | None = None) -> Any:
     """
     document = read_document(path)
     if document.get("kind") == "model":
-        from privfair_cvx._files.model_file import encoder_from_document
+        from privfair_cvx._encoder.classifier import estimator_of
+        from privfair_cvx._files.model_file import model_from_document
 
-        return encoder_from_document(document, path)
+        return estimator_of(model_from_document(document, path))
     item = documents.from_document(document, path, privacy)
     if privacy is not None:
         parts = [point.result for point in item] if isinstance(item, Frontier) else [item]

@@ -67,7 +67,7 @@ def statement_record(problem: Any, *, exact: bool = False) -> saved.Problem | sa
         joint=joint,
         axes=[saved.Axis(axis, strict_json(source.values(axis))) for axis in source.axes],
         terms=[
-            _term_record(term, measure, problem._names.get(term))
+            _term_record(term, measure, dict(problem._names).get(term))
             for term, measure in zip(problem._terms, problem._measures, strict=True)
         ],
         aim=aim,
@@ -170,7 +170,7 @@ def statement_from(
         floor=record.floor,
     )
     named = zip(terms, record.terms, strict=True)
-    object.__setattr__(program, "_names", {term: own.names for term, own in named if own.names})
+    object.__setattr__(program, "_names", tuple((t, own.names) for t, own in named if own.names))
     return program, terms
 
 

@@ -132,7 +132,7 @@ class Problem(Solvable):
             floor=self.floor,
         )
         names = ("utility", ""), ("leakage", "beta"), ("unfairness", "alpha")
-        object.__setattr__(program, "_names", dict(zip(program._terms, names, strict=False)))
+        object.__setattr__(program, "_names", tuple(zip(program._terms, names, strict=False)))
         return program
 
     def _present(self, found: Any) -> Any:

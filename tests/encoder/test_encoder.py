@@ -197,7 +197,7 @@ def test_groups_and_weights_are_routed_through_pipelines_and_searches():
 
 
 def test_forgetting_the_groups_is_not_silent():
-    with pytest.warns(pf.PrivFairWarning, match=r"not passed.*not fair"):
+    with pytest.warns(pf.PrivFairWarning, match=r"not passed, so nothing makes the codes fair"):
         pf.PrivFairEncoder().fit(*people()[:2])
 
 

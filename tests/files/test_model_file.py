@@ -79,7 +79,9 @@ def test_a_later_model_encodes_as_it_always_did_and_opens_whole(tmp_path, quanti
     assert found == RECORDED_LATER[quantiser, version]
     pf.save(tmp_path / "again.json", encoder)
     again, before = (json.loads(path.read_text()) for path in (tmp_path / "again.json", sample))
-    assert again == before | {"format_version": 4}
+    for promise in filter(None, [again["promise"], before["promise"]]):
+        promise.setdefault("assumption", None)
+    assert again == before | {"format_version": 4, "checksums": [], "is_classifier": False}
 
 
 @pytest.mark.parametrize(
@@ -186,8 +188,9 @@ def test_a_version_1_model_keeps_its_draws_when_saved_again_and_warns(tmp_path, 
         ("groups", "x", "$.groups"),
         ("features_are_named", "no", "$.features_are_named"),
         ("classes__0", [], "$.classes[0]"),
-        ("channel__1__0", float("nan"), "$.channel[1][0]"),
-        ("channel__1", [1.0], "channel should have the shape"),
+        ("channel__1__0", float("nan"), "$.channel"),
+        ("channel__1", [1.0], "$.channel"),
+        ("channel", [[1.0]], "channel should have the shape"),
         ("parameters__ldp_epsilon", "1", "$.parameters.ldp_epsilon"),
         ("parameters__privacy", [], "$.parameters.privacy"),
         ("parameters__colour", 1, "colour"),
@@ -270,7 +273,7 @@ def test_a_false_epsilon_is_refused_and_in_version_1_corrected(tmp_path, fields,
 def test_a_true_epsilon_loads_as_it_is_and_is_checked_again_on_export(tmp_path):
     encoder = pf.load(rewritten(tmp_path, 1, "scores", **PRIVATE, parameters__ldp_epsilon=1.1))
     assert encoder.ldp_epsilon == 1.1
-    encoder._model = replace(encoder._model, p_u=np.array([0.95, 0.05]))
+    encoder._model = replace(encoder._model, code_shares=np.array([0.95, 0.05]))
     with pytest.raises(pf.InputError, match="states ldp_epsilon"):
         pf.export(tmp_path / "model.h", encoder, to="c")
     with pytest.raises(pf.InputError, match="states ldp_epsilon"):

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import numbers
+import operator
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,7 +25,7 @@ from privfair_cvx._encoder.audit.checks import (
 from privfair_cvx._encoder.audit.figures import Decisions
 from privfair_cvx._encoder.audit.proxies import ProxySample
 from privfair_cvx._encoder.audit.results import Audit
-from privfair_cvx._encoder.promise.bounds import weight_assumption
+from privfair_cvx._encoder.audit.streams import Streams
 from privfair_cvx._encoder.promise.budgets import axes_of, budgets_of, read_constraints, terms_in
 from privfair_cvx._encoder.promise.tally import Tally, as_read_by, tally_rows
 from privfair_cvx._encoder.quantise.outcomes import Grouping, Groups, warn_of_small_groups
@@ -32,6 +33,13 @@ from privfair_cvx._encoder.release.decoding import warn_if_one_decision
 from privfair_cvx._encoder.release.model import Model
 from privfair_cvx._encoder.tables.batches import Batch, Batches, Numbering
 from privfair_cvx._encoder.tables.few_people import NamesFewPeople, naming
+from privfair_cvx._encoder.tables.people import (
+    IN_RUNS,
+    evenly,
+    evidence_assumption,
+    has_ids,
+    one_row_each,
+)
 from privfair_cvx._encoder.tables.values import find_name, key_of
 from privfair_cvx._model.divergences.built_in import as_divergence
 
@@ -39,6 +47,10 @@ from privfair_cvx._model.divergences.built_in import as_divergence
 _MAX_UNKNOWN_SHARE = 0.1
 # What the columns of an array are called.
 _STAND_IN = re.compile(r"sensitive_features|x\d+")
+_TRAINING_TABLE = (
+    "These are the rows that the model was fitted on, so they give no bound for the population. "
+    "Audit other people."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +59,7 @@ class Request:
 
     label: str
     sensitive: tuple[str, ...]  # Empty if the rows have no groups.
-    is_weighted: bool = False
+    independent_rows: bool = False
     subject_to: Any = None  # Budgets to check in place of the model's.
     max_drift: float | None = None
     pos_label: Any = None
@@ -60,16 +72,15 @@ class Request:
             )
 
 
-def audit_model(model: Model, batches: Iterable[Batch], request: Request) -> Audit:
+def audit_model(model: Model, batches: Batches, request: Request) -> Audit:
     """Audit a model on batches whose features are the columns that its quantiser reads."""
     sensitive, decisions = request.sensitive, Decisions.of(model, request.pos_label)
     if request.subject_to is not None:
-        known = list(dict.fromkeys([*sensitive, *model.names.sensitive]))
+        known = list(dict.fromkeys([*sensitive, *model.sensitive]))
         request = replace(request, subject_to=read_constraints(request.subject_to, known))
     groups = Groups(_grouping_of(model, sensitive))
-    proxies = ProxySample(model, Groups(_grouping_of(model, sensitive)), with_symbols=True)
-    read = (batch.like(model.names.label, model.names.categorical) for batch in batches)
-    tally = tally_rows(model, proxies.watching(read) if sensitive else read, groups)
+    proxies = ProxySample(model, with_symbols=True) if sensitive else None
+    tally, people, found = _count(model, batches, groups, proxies)
     _check_rows(model, tally)
     if sensitive and len(groups) < 2:
         raise InputError(
@@ -78,35 +89,56 @@ def audit_model(model: Model, batches: Iterable[Batch], request: Request) -> Aud
         )
     groups.report_merges()
     has_every_group = not sensitive or _has_all_groups(model, tally.names)
-    warn_of_small_groups(tally.titles, tally.compare(["Z"], {})[0].sizes)
+    warn_of_small_groups(tally.titles, people.compare(["Z"], {})[0].sizes)
     tally.unseen.report(model.quantiser)
     warn_if_one_decision(model)
-    assumption = weight_assumption(tally.rows.whole) if request.is_weighted else None
-    sample = Sample(_with_models_names(model, tally), bool(sensitive), has_every_group, assumption)
-    audit = _audit(model, sample, request, decisions)
-    return replace(audit, **proxies.figures(whole=tally.rows.whole)) if sensitive else audit
+    doubt = None
+    if any(map(operator.eq, tally.checksums, model.checksums)):
+        doubt = _TRAINING_TABLE
+    elif tally.is_in_runs and not request.independent_rows:
+        doubt = IN_RUNS
+    sample = Sample(
+        _with_models_names(model, tally),
+        _with_models_names(model, people),
+        has_groups=bool(sensitive),
+        can_bound=doubt is None,
+        caveat=doubt or evidence_assumption(people.rows.weighting, people is not tally),
+        bands=_grouping_of(model, sensitive).caveat(sensitive),
+        has_every_group=has_every_group,
+    )
+    return replace(_audit(model, sample, request, decisions), **found)
 
 
-def audit_training_rows(model: Model, batches: Batches) -> Audit:
-    """Audit the table that a model was just fitted on, whose warnings have all been given."""
-    proxies = ProxySample(model, Groups(model.grouping), with_symbols=False)
-    audit, tally = _quiet_audit(model, proxies.watching(as_read_by(model, batches())))
-    return replace(audit, **proxies.figures(whole=tally.rows.whole))
-
-
-def audit_fold(model: Model, batches: Iterable[Batch], *, whole: bool) -> Audit:
-    """Audit the rows of the training table that were held out, with no look at proxies."""
-    read = (batch.like(model.names.label, model.names.categorical) for batch in batches)
-    return _quiet_audit(model, read, whole=whole)[0]
-
-
-def _quiet_audit(model: Model, rows: Iterable[Batch], whole: bool = True) -> tuple[Audit, Tally]:
-    tally = tally_rows(model, rows, Groups(model.grouping), whole=whole)
+def audit_training_rows(model: Model, batches: Batches, *, with_proxies: bool) -> Audit:
+    """Audit rows of the training table, whose warnings have all been given. It gives no bound."""
+    proxies = ProxySample(model, with_symbols=False) if with_proxies else None
+    groups = Groups(model.grouping)
+    tally, people, found = _count(model, lambda: as_read_by(model, batches()), groups, proxies)
     if not tally.weights.any():
         raise InputError("A fold holds no row with a label. Use fewer folds, or more rows.")
-    request = Request(label=model.names.label, sensitive=model.names.sensitive)
-    sample = Sample(tally, has_groups=len(tally.names) > 1)
-    return _audit(model, sample, request, Decisions.of(model, None)), tally
+    request = Request(label=model.label, sensitive=model.sensitive)
+    sample = Sample(tally, people, has_groups=len(tally.names) > 1, can_bound=False)
+    return replace(_audit(model, sample, request, Decisions.of(model, None)), **found)
+
+
+def _count(
+    model: Model, given: Batches, groups: Groups, proxies: ProxySample | None
+) -> tuple[Tally, Tally, figures.Figures]:
+    """All the rows, one row of each person, and the figures that need more than those counts."""
+
+    def batches() -> Iterator[Batch]:
+        return (batch.like(model.label, model.categorical) for batch in given())
+
+    found: figures.Figures = {}
+    watch = None if proxies is None else proxies.add
+    if has_ids(batches):
+        streams = Streams()
+        tally = tally_rows(model, evenly(batches)(), groups, streams.add_batch)
+        people = tally_rows(model, one_row_each(batches)(), groups, watch)
+        found |= {"n_people": int(people.size), "disclosure": streams.disclosure(model.rows)}
+    else:
+        tally = people = tally_rows(model, batches(), groups, watch)
+    return tally, people, found if proxies is None else found | proxies.figures(groups.order())
 
 
 def _audit(model: Model, sample: Sample, request: Request, decisions: Decisions) -> Audit:
@@ -117,11 +149,13 @@ def _audit(model: Model, sample: Sample, request: Request, decisions: Decisions)
         found |= figures.of_labels(model, tally)
     if sample.has_groups:
         found |= figures.of_groups(model, sample, decisions)
-        found["attributes"] = figures.of_attributes(request.sensitive, model, tally, decisions)
+        found["attributes"] = figures.of_attributes(request.sensitive, model, sample, decisions)
     checks = _checks(model, sample, request)
     if request.max_drift is not None:
         checks.append(check_drift(found["drift"], float(request.max_drift)))
-    notes = [weakening(model), sample.assumption if sample.has_groups else None]
+    notes = [model.weakening]
+    if sample.has_groups:
+        notes += [sample.caveat, sample.bands]
     if sample.has_labels and tally.unlabelled_weights.any():
         notes.append(LABELS_AT_RANDOM)
     return Audit(
@@ -129,10 +163,10 @@ def _audit(model: Model, sample: Sample, request: Request, decisions: Decisions)
         sensitive=request.sensitive,
         classes=model.classes,
         privacy=as_divergence(privacy).name,
-        fairness=model.settings["fairness"],
+        fairness=model.parameters["fairness"],
         headline=figures.headline(model),
-        n_rows=int(tally.n_rows.sum() + tally.unlabelled_n_rows.sum()),
-        n_labelled=int(tally.n_rows.sum()),
+        n_rows=int(tally.n_rows.sum()),
+        n_labelled=int(tally.n_rows[:-1].sum()),
         n_unseen=tally.unseen.n_rows,
         pos_label=None if decisions.selected is None else decisions.names[decisions.selected],
         budgets=tuple(checks),
@@ -141,28 +175,17 @@ def _audit(model: Model, sample: Sample, request: Request, decisions: Decisions)
     )
 
 
-def weakening(model: Model) -> str | None:
-    """What a reader must know of a model whose promise was weakened."""
-    if model.promise is None or not model.promise.is_weakened:
-        return None
-    return (
-        "The model was weakened to keep its promise, because there were too few training rows: "
-        f"only {min(model.promise.strength, 0.999):.1%} of releases depend on the record. The "
-        "others are one fixed code, whoever the person is."
-    )
-
-
 def _settings(model: Model) -> dict[str, Any]:
     # A file of format version 1 could not hold a user's own f, so KL stands in for it.
     stand_in = {"privacy": "kl", "max_leakage": None}
-    return {**model.settings, **(stand_in if model.settings["privacy"] == "custom" else {})}
+    return {**model.parameters, **(stand_in if model.parameters["privacy"] == "custom" else {})}
 
 
 def _checks(model: Model, sample: Sample, request: Request) -> list[BudgetCheck]:
     """The verdicts on the budgets that were asked for, or else on the model's own."""
     if request.subject_to is not None:
         return [check_budget(budget, model, sample) for budget in request.subject_to]
-    checks, own = [], model.names.sensitive
+    checks, own = [], model.sensitive
     found = {find_name(name, own) for name in request.sensitive}
     has_other_groups = found != set(own) and not _is_by_position(model, request.sensitive)
     for budget in budgets_of(_settings(model), own):
@@ -181,17 +204,17 @@ def _checks(model: Model, sample: Sample, request: Request) -> list[BudgetCheck]
 
 
 def _is_by_position(model: Model, sensitive: tuple[str, ...]) -> bool:
-    own = model.names.sensitive
+    own = model.sensitive
     return len(own) == len(sensitive) and any(map(_STAND_IN.fullmatch, own + sensitive))
 
 
 def _with_models_names(model: Model, tally: Tally) -> Tally:
     """The tally with each attribute also under the name that the model's budgets use."""
     audited = tuple(tally.attributes)
-    found = [find_name(name, audited) for name in model.names.sensitive]
+    found = [find_name(name, audited) for name in model.sensitive]
     if _is_by_position(model, audited):
         found = list(audited)
-    pairs = zip(model.names.sensitive, found, strict=True)
+    pairs = zip(model.sensitive, found, strict=True)
     renamed = {name: tally.attributes[own] for name, own in pairs if own is not None}
     return replace(tally, attributes={**renamed, **tally.attributes})
 
@@ -206,7 +229,7 @@ def _check_rows(model: Model, tally: Tally) -> None:
 
 def _grouping_of(model: Model, sensitive: tuple[str, ...]) -> Grouping:
     """The model's bands and pool, in the order of these columns, unless they are other ones."""
-    own, grouping = model.names.sensitive, model.grouping
+    own, grouping = model.sensitive, model.grouping
     if _is_by_position(model, sensitive):
         return grouping
     found = [find_name(name, own) for name in sensitive]
@@ -248,7 +271,7 @@ def _check_labels(model: Model, labels: Numbering, unknown_share: float) -> None
 
 
 def _has_all_groups(model: Model, names: list[str]) -> bool:
-    same = str if set(model.names.categorical) & set(model.names.sensitive) else key_of
+    same = str if set(model.categorical) & set(model.sensitive) else key_of
     present = set(map(same, names))
     absent = [name for name in model.groups if same(name) not in present]
     # If none is present, the audit is of another attribute, on purpose.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -44,9 +45,10 @@ class BudgetCheck:
         met: Whether that is within the limit. False if the budget was not checked.
         scope: What the verdict is about: `"the population"` for total variation, `"every row"`
             for a property of the channel such as `ldp()`, and otherwise `"these rows"`.
-        lower_bound, upper_bound: For the population, each with 95% confidence. Otherwise None.
-        verdict: `"confirmed"`, `"refuted"`, `"unconfirmed"` if the limit is between the bounds,
-            or `"not checked"` if these rows cannot measure the budget.
+        lower_bound, upper_bound: For the population, each with 95% confidence. None for another
+            scope, for the training table, and for rows that are plainly not independent.
+        verdict: `"confirmed"`, `"refuted"`, `"unconfirmed"` if no bound settles it, or
+            `"not checked"` if these rows cannot measure the budget.
         note: What the verdict assumes, or why there is none. It may be empty.
 
     Examples:
@@ -54,7 +56,7 @@ class BudgetCheck:
         >>> X, y, z = [[0], [1]] * 400, [0, 1] * 400, ["f", "f", "m", "m"] * 200
         >>> encoder = pf.PrivFairEncoder(utility="accuracy", max_total_variation=0.1)
         >>> encoder = encoder.fit(X, y, sensitive_features=z)
-        >>> (check,) = encoder.audit(X, sensitive_features=z).budgets
+        >>> (check,) = encoder.audit(X[:600], sensitive_features=z[:600]).budgets
         >>> check.budget, check.verdict, check.scope
         ('total_variation(Z) <= 0.1', 'confirmed', 'the population')
     """
@@ -92,9 +94,18 @@ class Sample:
     """Counted rows, with what limits the claims that they support."""
 
     tally: Tally
+    people: Tally  # One row of each person, on which every bound rests.
     has_groups: bool
+    can_bound: bool
+    caveat: str = ""  # What a bound assumes, or why there is none.
+    bands: str = ""  # What a claim about the groups must add.
     has_every_group: bool = True  # Of the model's.
-    assumption: str | None = None  # About the weights.
+
+    def bound(self, of: Sequence[str], given: Mapping[str, None], model: Model) -> float | None:
+        """An upper bound on a total variation in the population, if the rows support one."""
+        if not self.can_bound:
+            return None
+        return upper_bound(self.people.compare(of, given), model.rows, CONFIDENCE)
 
     @property
     def has_labels(self) -> bool:
@@ -134,18 +145,31 @@ def check_budget(budget: Constraint, model: Model, sample: Sample) -> BudgetChec
             raise NotMeasured("It needs each row's group, and these rows have none.")
         if absent := axes - {"S", "Z", "Y", *sample.tally.attributes}:
             raise NotMeasured(f"It needs the sensitive column {min(absent)!r}.")
-        return (_check_gap if is_gap(budget) else _check_exactly)(budget, model, sample)
+        check = (_check_gap if is_gap(budget) else _check_exactly)(budget, model, sample)
     except NotMeasured as reason:
         return not_checked(budget, str(reason))
+    return (
+        replace(check, note=f"{check.note} {sample.bands}".strip()) if axes - {"S", "Y"} else check
+    )
 
 
 def _check_gap(budget: Constraint, model: Model, sample: Sample) -> BudgetCheck:
     tally, limit = sample.tally, budget.limit
-    comparisons = tally.compare_as(budget.term, model.classes)
-    value = measured(comparisons, model.rows)
+    value = measured(tally.compare_as(budget.term, model.classes), model.rows)
+    check = BudgetCheck(
+        budget=_text(budget),
+        limit=limit,
+        measured=value,
+        met=value <= limit + BUDGET_TOLERANCE,
+        scope=POPULATION,
+        verdict=UNCONFIRMED,
+        note=sample.caveat,
+    )
+    if not sample.can_bound:
+        return check
+    comparisons, notes = sample.people.compare_as(budget.term, model.classes), [sample.caveat]
     lower = lower_bound(comparisons, model.rows, CONFIDENCE)
     upper = upper_bound(comparisons, model.rows, CONFIDENCE)
-    notes = [sample.assumption]
     if not sample.has_every_group:
         upper = span(model.rows)
         notes.append(
@@ -154,17 +178,9 @@ def _check_gap(budget: Constraint, model: Model, sample: Sample) -> BudgetCheck:
         )
     if "S" in axes_of(budget.term) and tally.unlabelled_weights.any():
         notes.append(LABELS_AT_RANDOM)
-    return BudgetCheck(
-        budget=_text(budget),
-        limit=limit,
-        measured=value,
-        met=value <= limit + BUDGET_TOLERANCE,
-        scope=POPULATION,
-        lower_bound=lower,
-        upper_bound=upper,
-        verdict=CONFIRMED if upper <= limit else REFUTED if lower > limit else UNCONFIRMED,
-        note=" ".join(filter(None, notes)),
-    )
+    verdict = CONFIRMED if upper <= limit else REFUTED if lower > limit else UNCONFIRMED
+    note = " ".join(notes)
+    return replace(check, lower_bound=lower, upper_bound=upper, verdict=verdict, note=note)
 
 
 def _check_exactly(budget: Constraint, model: Model, sample: Sample) -> BudgetCheck:
@@ -178,14 +194,16 @@ def _check_exactly(budget: Constraint, model: Model, sample: Sample) -> BudgetCh
         scale += abs(weight) * (1.0 if gain is None else float(np.abs(gain).max()))
     met = bool(sign * (value - budget.limit) <= BUDGET_TOLERANCE * scale)
     leaves_out = sample.tally.unlabelled_weights.any() and any("S" in axes_of(t) for t, _ in parts)
+    scope = EVERY_ROW if all(is_of_channel(term) for term, _ in parts) else THESE_ROWS
+    note = "Rows with no label are left out." if leaves_out else ""
     return BudgetCheck(
         budget=_text(budget),
         limit=budget.limit,
         measured=float(value),
         met=met,
-        scope=EVERY_ROW if all(is_of_channel(term) for term, _ in parts) else THESE_ROWS,
+        scope=scope,
         verdict=CONFIRMED if met else REFUTED,
-        note="Rows with no label are left out." if leaves_out else "",
+        note=note,
     )
 
 

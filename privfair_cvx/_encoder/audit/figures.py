@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from privfair_cvx._base.errors import unknown
-from privfair_cvx._encoder.audit.checks import CONFIDENCE, Sample
-from privfair_cvx._encoder.audit.measuring import mean_gain, term_value
+from privfair_cvx._encoder.audit.checks import Sample
+from privfair_cvx._encoder.audit.measuring import mean_auc, mean_gain, term_value
 from privfair_cvx._encoder.audit.results import AttributeAudit, GroupAudit
-from privfair_cvx._encoder.promise.bounds import upper_bound
 from privfair_cvx._encoder.promise.tally import Tally
 from privfair_cvx._encoder.quantise.attributes import values_of
 from privfair_cvx._encoder.release.decoding import best_actions
@@ -25,6 +24,7 @@ from privfair_cvx._model.terms.catalog.information import information
 Figures = dict[str, Any]  # By their names in `Audit`.
 # A smaller share of the second moment is what rounding leaves of a constant label.
 _NO_VARIANCE = 1e-12
+_RATIO_DIGITS = 6  # Ratios that agree this far differ by a solver's noise.
 
 
 @dataclass(frozen=True)
@@ -35,17 +35,19 @@ class Decisions:
     of_code: np.ndarray  # [code, decision], with a single 1 in each row.
     are_classes: bool  # False for the actions of a matrix of gains that is not square.
     selected: int | None
+    favourable: tuple[int, ...]  # The decision that the user named, or else each one of two.
 
     @classmethod
     def of(cls, model: Model, pos_label: Any) -> Decisions:
         """With no `pos_label`, the second of two decisions selects, as in scikit-learn."""
-        gains, names, chosen = own_gains(model), model.classes, model.decoder
+        gains, names, chosen = model.gains, model.classes, model.decoder
         if gains is not None and len(gains) != len(names):
-            names, chosen = tuple(range(len(gains))), best_actions(gains, model.p_s_given_u)
-        selected = (
-            (1 if len(names) == 2 else None) if pos_label is None else _place(pos_label, names)
-        )
-        return cls(names, np.eye(len(names))[chosen], names is model.classes, selected)
+            names, chosen = tuple(range(len(gains))), best_actions(gains, model.class_given_code)
+        favourable: tuple[int, ...] = (1, 0) if len(names) == 2 else ()
+        if pos_label is not None:
+            favourable = (_place(pos_label, names),)
+        selected, of_code = next(iter(favourable), None), np.eye(len(names))[chosen]
+        return cls(names, of_code, names is model.classes, selected, favourable)
 
     def selection_rates(self, code_shares: np.ndarray) -> np.ndarray | None:
         """For each row of shares, the chance of being selected."""
@@ -61,17 +63,11 @@ def _place(value: Any, names: Sequence[Any]) -> int:
     raise unknown("positive label", value, names)
 
 
-def own_gains(model: Model) -> np.ndarray | None:
-    """The matrix of gains that the model was fitted to, if any."""
-    utility = model.settings.get("utility")
-    return None if utility is None or isinstance(utility, str) else np.array(utility, dtype=float)
-
-
 def headline(model: Model) -> str:
     """The figure that the model was fitted to raise."""
-    if own_gains(model) is not None:
+    if model.gains is not None:
         return "gain"
-    utility = model.settings.get("utility") or "information"
+    utility = model.parameters.get("utility") or "information"
     return "utility" if utility == "information" else utility
 
 
@@ -82,8 +78,8 @@ def of_codes(model: Model, tally: Tally, decisions: Decisions, privacy: str) -> 
     return {
         "leakage": term_value(information("Y", divergence=privacy), model, tally),
         "code_shares": tuple(p_u.tolist()),
-        "training_code_shares": tuple(model.p_u.tolist()),
-        "drift": float(np.abs(p_u - model.p_u).sum() / 2),
+        "training_code_shares": tuple(model.code_shares.tolist()),
+        "drift": float(np.abs(p_u - model.code_shares).sum() / 2),
         "second_draw_disagreement": max(float(p_y @ (1 - (chances**2).sum(axis=1))), 0.0),
     }
 
@@ -98,14 +94,14 @@ def of_labels(model: Model, tally: Tally) -> Figures:
         "baseline_accuracy": float(p_s.max()),
         "balanced_accuracy": float((correct[p_s > 0] / p_s[p_s > 0]).mean()),
         "baseline_balanced_accuracy": 1 / np.count_nonzero(p_s),
-        "auc": mean_auc(p_su, model.p_s_given_u),
-        "calibration_error": _calibration_error(p_su, model.p_s_given_u),
+        "auc": mean_auc(p_su, model.class_given_code),
+        "calibration_error": _calibration_error(p_su, model.class_given_code),
         "r2": _r2(model, tally),
         "utility": term_value(information("S"), model, tally),
     }
-    if (gains := own_gains(model)) is not None:
-        constants = np.arange(len(gains))[:, None].repeat(len(model.p_u), axis=1)
-        found["gain"] = mean_gain(gains, best_actions(gains, model.p_s_given_u), model, tally)
+    if (gains := model.gains) is not None:
+        constants = np.arange(len(gains))[:, None].repeat(len(model.code_shares), axis=1)
+        found["gain"] = mean_gain(gains, best_actions(gains, model.class_given_code), model, tally)
         found["baseline_gain"] = max(mean_gain(gains, own, model, tally) for own in constants)
     return found
 
@@ -118,18 +114,18 @@ def of_groups(model: Model, sample: Sample, decisions: Decisions) -> Figures:
     distances = pair_distances(shares)
     # Below the diagonal no pair can win, so the two groups differ even if all gaps are zero.
     worst = np.unravel_index((distances - 2 * np.tri(len(shares))).argmax(), distances.shape)
-    found = _gaps("Z", model, tally, decisions) | {
+    found = _gaps("Z", model, sample, decisions) | {
         "worst_pair": (tally.titles[worst[0]], tally.titles[worst[1]]),
         "sensitive_accuracy": best_guess(p_zu),
         "sensitive_baseline": float(p_zu.sum(axis=1).max()),
-        "groups": tuple(_group(z, model, tally, decisions) for z in range(len(shares))),
+        "groups": tuple(_group(z, model, sample, decisions) for z in range(len(shares))),
     }
-    given = "S" if model.settings["fairness"] == "equalized_odds" else None
+    given = "S" if model.parameters["fairness"] == "equalized_odds" else None
     if sample.has_labels or given is None:
         found["unfairness"] = term_value(information("Z", given), model, tally)
     if sample.has_labels:
         within = tally.compare(["Z"], {"S": None})
-        found["equalized_odds_bound"] = upper_bound(within, model.rows, CONFIDENCE)
+        found["equalized_odds_bound"] = sample.bound(["Z"], {"S": None}, model)
         found["equalized_odds_difference"] = max(
             _largest_gap(own.shares(model.rows) @ _classes_of(model)) for own in within
         )
@@ -137,35 +133,41 @@ def of_groups(model: Model, sample: Sample, decisions: Decisions) -> Figures:
 
 
 def of_attributes(
-    names: Sequence[str], model: Model, tally: Tally, decisions: Decisions
+    names: Sequence[str], model: Model, sample: Sample, decisions: Decisions
 ) -> tuple[AttributeAudit, ...]:
     """The gaps within each of several sensitive columns. A pool of groups has no value in any."""
-    found = []
+    found, tally = [], sample.tally
     for name in names if len(names) > 1 else ():
         if name not in DEFAULT_AXES and None not in tally.attributes[name]:
             (compared,) = tally.compare([name], {})
             rates = decisions.selection_rates(compared.shares(model.rows))
             values = values_of(tally.attributes, name)[0]
             by_value = None if rates is None else dict(zip(values, rates.tolist(), strict=True))
-            gaps = _gaps(name, model, tally, decisions)
+            gaps = _gaps(name, model, sample, decisions)
             found.append(AttributeAudit(name=name, selection_rates=by_value, **gaps))
     return tuple(found)
 
 
-def _gaps(axis: str, model: Model, tally: Tally, decisions: Decisions) -> Figures:
-    (compared,) = tally.compare([axis], {})
+def _gaps(axis: str, model: Model, sample: Sample, decisions: Decisions) -> Figures:
+    (compared,) = sample.tally.compare([axis], {})
     shares = compared.shares(model.rows)
+    rates = shares @ decisions.of_code
     return {
         "total_variation": float(pair_distances(shares).max()),
-        "parity_bound": upper_bound([compared], model.rows, CONFIDENCE),
+        "parity_bound": sample.bound([axis], {}, model),
         "parity_difference": _largest_gap(shares @ _classes_of(model)),
-        "four_fifths_ratio": four_fifths_ratio(decisions.selection_rates(shares)),
+        **four_fifths({decisions.names[at]: rates[:, at] for at in decisions.favourable}),
     }
 
 
-def four_fifths_ratio(rates: Any) -> float | None:
-    """The lowest selection rate over the highest, or None if no one is selected."""
-    return None if rates is None or max(rates) <= IN_USE else float(min(rates) / max(rates))
+def four_fifths(rates: dict[Any, np.ndarray]) -> Figures:
+    """The worst ratio of a decision's lowest rate to its highest, and which decision that is.
+
+    `rates` holds the groups' rates of each decision that may be the favourable one.
+    """
+    ratios = {name: float(min(own) / max(own)) for name, own in rates.items() if max(own) > IN_USE}
+    label = min(ratios, key=lambda name: round(ratios[name], _RATIO_DIGITS), default=None)
+    return {"four_fifths_ratio": ratios.get(label), "four_fifths_label": label}
 
 
 def _classes_of(model: Model) -> np.ndarray:
@@ -173,7 +175,8 @@ def _classes_of(model: Model) -> np.ndarray:
     return np.eye(len(model.classes))[model.decoder]
 
 
-def _group(z: int, model: Model, tally: Tally, decisions: Decisions) -> GroupAudit:
+def _group(z: int, model: Model, sample: Sample, decisions: Decisions) -> GroupAudit:
+    tally, people = sample.tally, sample.people.n_rows[:, z]
     weights = tally.code_weights()
     shares = weights[z] @ model.rows / weights[z].sum()
     # The true class against the predicted one. The last row is that of unknown labels.
@@ -188,8 +191,9 @@ def _group(z: int, model: Model, tally: Tally, decisions: Decisions) -> GroupAud
     return GroupAudit(
         name=tally.names[z],
         title=tally.titles[z],
-        n_rows=int(tally.n_rows[:, z].sum() + tally.unlabelled_n_rows[z]),
-        n_labelled=int(tally.n_rows[:, z].sum()),
+        n_rows=int(tally.n_rows[:, z].sum()),
+        n_labelled=int(tally.n_rows[:-1, z].sum()),
+        n_people=int(people.sum()),
         share=float(weights[z].sum() / weights.sum()),
         accuracy=_ratio(correct.sum(), sizes.sum()),
         selection_rate=None if selected is None else float(selected),
@@ -211,23 +215,6 @@ def _largest_gap(rates: np.ndarray) -> float:
     return float(np.ptp(rates, axis=0).max()) if len(rates) else 0.0
 
 
-def mean_auc(weights: np.ndarray, stated: np.ndarray) -> float | None:
-    """The mean over the classes of the chance that a member outranks a row of another class.
-
-    `weights` is [class, item], and `stated` gives the scores as [item, class]. Further rows of
-    `weights` are of no listed class. With one class only there is nothing to rank.
-    """
-    areas, total = [], weights.sum(axis=0)
-    if np.count_nonzero(weights.sum(axis=1)) < 2:
-        return None
-    for members, scores in zip(weights, stated.T, strict=False):
-        ranks = np.unique(scores, return_inverse=True)[1]
-        inside, outside = np.bincount(ranks, members), np.bincount(ranks, total - members)
-        if inside.sum() > 0:
-            areas.append(inside @ (outside.cumsum() - outside / 2) / inside.sum() / outside.sum())
-    return float(np.mean(areas))
-
-
 def _calibration_error(p_su: np.ndarray, stated: np.ndarray) -> float:
     """The mean over the codes of the distance between the stated and the observed p(s|u)."""
     expected = np.pad(stated.T * p_su.sum(axis=0), [(0, 1), (0, 0)])
@@ -238,7 +225,7 @@ def _r2(model: Model, tally: Tally) -> float | None:
     """The share of a continuous label's variance that the codes' means explain."""
     if model.amounts is None:
         return None
-    means = np.array(model.amounts.means) - model.p_u @ model.amounts.means
+    means = np.array(model.amounts.means) - model.code_shares @ model.amounts.means
     weights, (first, second) = tally.weights.sum(axis=(0, 1)), tally.deviations
     error = second.sum() - 2 * first @ model.rows @ means + weights @ model.rows @ means**2
     variance = second.sum() - first.sum() ** 2 / weights.sum()

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import html
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,17 +16,16 @@ from privfair_cvx._base.checks import check_count
 from privfair_cvx._base.errors import InputError, PrivFairError, PrivFairWarning, unknown
 from privfair_cvx._base.progress import progress_bar
 from privfair_cvx._base.threads import ignoring
-from privfair_cvx._encoder.audit.auditing import audit_fold
+from privfair_cvx._encoder.audit.auditing import audit_training_rows
 from privfair_cvx._encoder.audit.results import HEADLINES, Audit
-from privfair_cvx._encoder.quantise.weights import are_whole
 from privfair_cvx._encoder.release.model import Model
-from privfair_cvx._encoder.tables.batches import Batch, Batches
+from privfair_cvx._encoder.tables.batches import Batches
+from privfair_cvx._encoder.tables.people import dealt
 from privfair_cvx._model.language.text import read_constraint
 from privfair_cvx._solve.frontier.grid import Setting, lay_out, shown
 
 N_FOLDS = 3  # Each fit then has two thirds of the rows, and a point costs about two full fits.
 _MOST_FOLDS = 100
-_EXACT_COUNTS = 2**53
 FIGURES = (
     *("accuracy", "balanced_accuracy", "gain", "utility", "r2", "auc"),
     *("total_variation", "parity_difference", "equalized_odds_difference", "four_fifths_ratio"),
@@ -34,8 +33,8 @@ FIGURES = (
 )
 
 # Fits a model with some parameters changed on the first batches. It returns the model, and the
-# second batches with the features that the model reads.
-Trial = Callable[[dict[str, Any], Batches, Batches], tuple[Model, Any]]
+# second batches with the features that it was given.
+Trial = Callable[[dict[str, Any], Batches, Batches], tuple[Model, Batches]]
 
 
 @dataclass(frozen=True)
@@ -127,7 +126,8 @@ class HeldOutFrontier:
             "given" in check.budget for check in self._first.budgets
         )
         names.append("equalized_odds_difference" if is_conditional else "parity_difference")
-        names += ["weakened"] * bool(frame["weakened"].any())
+        if frame["weakened"].any():
+            names.append("weakened")
         return frame[[name for name in dict.fromkeys(names) if name in frame]]
 
     def _printed(self) -> pd.DataFrame:
@@ -182,20 +182,21 @@ def held_out_frontier(
         lambda **values: _changes(values, parameters), swept, "max_total_variation=[0.02, 0.1]"
     )
     seed = parameters["random_state"]
-    folds = _Folds(batches, n_folds, seed if isinstance(seed, int) and seed >= 0 else 0)
+    stream = [seed if isinstance(seed, int) and seed >= 0 else 0, 2]  # Apart from those of a fit.
+    folds = [dealt(batches, [1 / n_folds] * n_folds, fold, stream) for fold in range(n_folds)]
     points: list[HeldOutPoint] = []
     errors: list[PrivFairError] = []
     with progress_bar(None, "fits", len(grid) * n_folds) as bar:
         for settings, changed in zip(grid, changes, strict=True):
             audits, n_weakened = [], 0
             try:
-                for fold in range(n_folds):
+                for fold, parts in enumerate(folds):
                     # The first fit says what is odd about the table. The others would repeat it.
                     is_first = not fold and len(points) == len(errors)
                     with nullcontext() if is_first else ignoring(PrivFairWarning):
-                        model, held_out = trial(changed, *folds.parts(fold))
-                        audits.append(audit_fold(model, held_out, whole=folds.whole))
-                    n_weakened += model.promise is not None and model.promise.is_weakened
+                        model, held_out = trial(changed, *parts)
+                        audits.append(audit_training_rows(model, held_out, with_proxies=False))
+                    n_weakened += model.is_weakened
                     bar.update()
                 points.append(HeldOutPoint(settings, tuple(audits), n_weakened, None))
             except PrivFairError as error:
@@ -215,10 +216,10 @@ def _changes(values: dict[str, Any], parameters: Mapping[str, Any]) -> dict[str,
     given = changes.get("subject_to", parameters["subject_to"])
     items = list(given) if isinstance(given, list | tuple) else [given]
     texts = " ".join(item for item in items if isinstance(item, str))
-    for name in numbers.keys() - set(re.findall(r"\w+", texts)):
+    if strangers := [name for name in numbers if name not in re.findall(r"\w+", texts)]:
         raise InputError(
-            f"{unknown('setting', name, parameters)} A number that the text of subject_to names "
-            "can be swept too."
+            f"{unknown('setting', strangers[0], parameters)} A number that the text of subject_to "
+            "names can be swept too."
         )
     read = [read_constraint(item, numbers) if isinstance(item, str) else item for item in items]
     return changes | {"subject_to": read}
@@ -226,32 +227,3 @@ def _changes(values: dict[str, Any], parameters: Mapping[str, Any]) -> dict[str,
 
 def _is_parameter(name: str, parameters: Collection[str]) -> bool:
     return name.partition("__")[0] in parameters  # As in estimator__C.
-
-
-class _Folds:
-    """Deals the people of a table into folds, whatever the size of its batches."""
-
-    def __init__(self, batches: Batches, n_folds: int, seed: int) -> None:
-        self._batches, self._n_folds, self._seed = batches, n_folds, seed
-        self.whole, self._largest = True, 0.0
-        for batch in batches():
-            self.whole &= are_whole(batch.weights)
-            self._largest = max(self._largest, batch.weights.max(initial=0))
-        self.whole &= self._largest < _EXACT_COUNTS
-
-    def parts(self, fold: int) -> tuple[Batches, Batches]:
-        """The rows to fit on, and those held out. In each part, the other rows weigh nothing."""
-        return lambda: self._part(fold, False), lambda: self._part(fold, True)
-
-    def _part(self, fold: int, is_held_out: bool) -> Iterator[Batch]:
-        rng = np.random.default_rng([self._seed, 2])  # A stream apart from those of a fit.
-        chances = np.full(self._n_folds, 1 / self._n_folds)
-        for batch in self._batches():
-            if self.whole:
-                weights = batch.weights
-                held = rng.multinomial(weights.astype(np.int64), chances)[:, fold].astype(float)
-            else:
-                # Under 1, relative weights cannot pass for counts in any part of the table.
-                weights = batch.weights / (2 * self._largest)
-                held = weights * (np.floor(rng.random(len(weights)) * self._n_folds) == fold)
-            yield replace(batch, weights=held if is_held_out else weights - held)

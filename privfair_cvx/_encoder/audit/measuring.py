@@ -115,10 +115,27 @@ def _deployed_accuracy(term: Any, model: Model, tally: Tally) -> float:
         return mean_gain(np.eye(len(model.classes)), model.decoder, model, tally)
     if term.gain.shape[1] != len(model.classes):
         raise NotMeasured(f"Its gains need a column for each of the {len(model.classes)} classes.")
-    return mean_gain(term.gain, best_actions(term.gain, model.p_s_given_u), model, tally)
+    return mean_gain(term.gain, best_actions(term.gain, model.class_given_code), model, tally)
 
 
 def mean_gain(gains: np.ndarray, actions: np.ndarray, model: Model, tally: Tally) -> float:
     """The mean gain of one action a code. On an unknown label, an action gains its least."""
     p_su = tally.weights.sum(axis=1) @ model.rows / tally.weights.sum()
     return float((np.column_stack([gains, gains.min(axis=1)])[actions] * p_su.T).sum())
+
+
+def mean_auc(weights: np.ndarray, stated: np.ndarray) -> float | None:
+    """The mean over the classes of the chance that a member outranks a row of another class.
+
+    `weights` is [class, item], and `stated` gives the scores as [item, class]. Further rows of
+    `weights` are of no listed class. With one class only there is nothing to rank.
+    """
+    areas, total = [], weights.sum(axis=0)
+    if np.count_nonzero(weights.sum(axis=1)) < 2:
+        return None
+    for members, scores in zip(weights, stated.T, strict=False):
+        ranks = np.unique(scores, return_inverse=True)[1]
+        inside, outside = np.bincount(ranks, members), np.bincount(ranks, total - members)
+        if inside.sum() > 0:
+            areas.append(inside @ (outside.cumsum() - outside / 2) / inside.sum() / outside.sum())
+    return float(np.mean(areas))

@@ -8,15 +8,13 @@ then the halves change places. Its score is what can be had at least.
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from privfair_cvx._encoder.audit.figures import Figures, mean_auc
-from privfair_cvx._encoder.quantise.outcomes import Groups
-from privfair_cvx._encoder.quantise.quantising import Unseen
+from privfair_cvx._encoder.audit.figures import Figures
+from privfair_cvx._encoder.audit.measuring import mean_auc
 from privfair_cvx._encoder.quantise.trees import softmax
 from privfair_cvx._encoder.release.model import Model
 from privfair_cvx._encoder.tables.batches import Batch
@@ -36,41 +34,31 @@ _EXACT_COUNTS = 2**53
 class ProxySample:
     """Keeps a uniform sample of the rows that pass, in bounded memory."""
 
-    def __init__(self, model: Model, groups: Groups, *, with_symbols: bool) -> None:
+    def __init__(self, model: Model, *, with_symbols: bool) -> None:
         """A symbol shows how columns act together, but on training rows it recalls the group."""
-        self._model, self._groups, self._with_symbols = model, groups, with_symbols
+        self._model, self._with_symbols, self._are_counts = model, with_symbols, True
         n_columns = len(model.quantiser.columns)
         self._most = min(_MOST_ROWS, _MOST_CELLS // max(n_columns, 1))
         self._rng = np.random.default_rng(0)
         # A row holds its lot, its weight, its group, its symbol, and two entries for each column.
         self._rows = np.empty((0, 4 + 2 * n_columns))
 
-    def watching(self, batches: Iterable[Batch]) -> Iterator[Batch]:
-        """The same batches. The rows with the lowest lots are kept."""
-        for batch in batches:
-            yield batch
-            lots = np.where(batch.weights > 0, self._rng.random(len(batch.weights)), np.inf)
-            bar = np.sort(np.append(self._rows[:, 0], lots))[: self._most].max(initial=0)
-            chosen = (lots <= bar) & (batch.weights > 0)
-            new = self._as_numbers(batch.take(chosen), lots[chosen])
-            self._rows = np.vstack([self._rows[self._rows[:, 0] <= bar], new])
-
-    def _as_numbers(self, batch: Batch, lots: np.ndarray) -> np.ndarray:
-        quantiser, n = self._model.quantiser, len(lots)
-        symbols = np.zeros(n)
-        if self._with_symbols:
-            symbols = Unseen().symbols(quantiser, batch.features, n)
-        read = zip(batch.features, quantiser.columns, strict=True)
+    def add(self, batch: Batch, groups: np.ndarray, symbols: np.ndarray) -> None:
+        """Give each row a lot, and keep the rows with the lowest so far."""
+        lots, self._are_counts = self._rng.random(len(groups)), batch.are_counts
+        bar = np.sort(np.append(self._rows[:, 0], lots))[: self._most].max(initial=0)
+        read = zip(batch.take(lots <= bar).features, self._model.quantiser.columns, strict=True)
         cells = [_cells(replace(column, asked=own.reading)) for column, own in read]
-        groups = self._groups.add(batch.sensitive, n)
-        return np.column_stack([lots, batch.weights, groups, symbols, *cells])
+        symbols = symbols if self._with_symbols else np.zeros(len(lots))
+        rest = np.column_stack([lots, batch.weights, groups, symbols])[lots <= bar]
+        self._rows = np.vstack([self._rows[self._rows[:, 0] <= bar], np.hstack([rest, *cells])])
 
-    def figures(self, *, whole: bool) -> Figures:
+    def figures(self, group_order: list[int]) -> Figures:
         """The audit's figures on proxies, or none if there are too few rows to tell."""
         names = [column.name for column in self._model.quantiser.columns]
-        if not names:
+        if not names or not len(self._rows):
             return {}
-        cells, halves = self._halves(whole)
+        cells, halves = self._halves(group_order)
         if not all(np.count_nonzero(half.sum(axis=1)) > 1 for half in halves):
             return {}
         if halves.sum() < _FEWEST_PEOPLE:
@@ -87,17 +75,17 @@ class ProxySample:
             "proxy_column_auc": alone[best],
         }
 
-    def _halves(self, whole: bool) -> tuple[np.ndarray, np.ndarray]:
+    def _halves(self, group_order: list[int]) -> tuple[np.ndarray, np.ndarray]:
         """The distinct rows, and their people's weights as [half, group, row].
 
         Distinct rows are sorted, so the order of a table that is not sampled changes nothing.
         """
         weights, rng = self._rows[:, 1], np.random.default_rng(0)
-        groups = np.argsort(self._groups.order())[self._rows[:, 2].astype(int)]
+        groups = np.argsort(group_order)[self._rows[:, 2].astype(int)]
         cells, index = np.unique(self._rows[:, 3:], axis=0, return_inverse=True)
         index = index.ravel()  # NumPy 2.0.0 gives it as a column.
-        totals, first = np.zeros((2, len(self._groups), len(cells)))
-        if whole and weights.sum() < _EXACT_COUNTS:
+        totals, first = np.zeros((2, len(group_order), len(cells)))
+        if self._are_counts and weights.sum() < _EXACT_COUNTS:
             np.add.at(totals, (groups, index), weights)
             first += rng.binomial(totals.astype(np.int64), 0.5)
             return cells, np.stack([first, totals - first])

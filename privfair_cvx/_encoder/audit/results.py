@@ -10,7 +10,8 @@ from typing import Any
 import pandas as pd
 
 from privfair_cvx._base.rounding import outwards
-from privfair_cvx._encoder.audit.checks import CONFIDENCE, POPULATION, BudgetCheck
+from privfair_cvx._encoder.audit.checks import CONFIDENCE, BudgetCheck
+from privfair_cvx._encoder.audit.streams import Disclosure
 
 # Each figure that a model can be fitted for, with its name in print and its field without codes.
 HEADLINES = {
@@ -31,6 +32,7 @@ class GroupAudit:
         name: The group's value, such as `f`.
         title: The name with its columns, such as `sex = f & age ≤ 30`.
         n_rows: Its rows, with a label or without. `n_labelled` counts those with one.
+        n_people: Its ids, or without ids its rows.
         share: Its share of all the rows.
         accuracy: Of `decode`.
         selection_rate: How often its rows get the decision `Audit.pos_label`.
@@ -56,6 +58,7 @@ class GroupAudit:
     title: str
     n_rows: int
     n_labelled: int
+    n_people: int
     share: float
     accuracy: float | None
     selection_rate: float | None
@@ -73,7 +76,8 @@ class AttributeAudit:
 
     Attributes:
         name: The column.
-        total_variation, parity_bound, parity_difference, four_fifths_ratio: As in `Audit`.
+        total_variation, parity_bound, parity_difference: As in `Audit`.
+        four_fifths_ratio, four_fifths_label: As in `Audit`.
         selection_rates: For each value, how often it gets the decision `Audit.pos_label`.
 
     Examples:
@@ -89,9 +93,10 @@ class AttributeAudit:
 
     name: str
     total_variation: float
-    parity_bound: float
+    parity_bound: float | None
     parity_difference: float
     four_fifths_ratio: float | None
+    four_fifths_label: Any
     selection_rates: dict[str, float] | None
 
 
@@ -100,13 +105,15 @@ class Audit:
     """Accuracy, fairness, leakage and drift on held-out rows.
 
     A figure is None if it needs labels or groups that the rows do not have. One that needs no
-    label counts the rows that have none. Printing shows the main figures.
+    label counts the rows that have none. With ids, each person weighs the same. Every figure but
+    `disclosure` is about one code of a person. Printing shows the main figures.
 
     Attributes:
         headline: The attribute that the model was fitted to raise: `"accuracy"`,
             `"balanced_accuracy"`, `"gain"`, or `"utility"` for information.
         n_rows: The rows. Of them, `n_labelled` have a label, and `n_unseen` hold a value or a
             combination which the model does not list.
+        n_people: The ids, if there are any.
         accuracy: Of `decode`. `baseline_accuracy` is that of always guessing the largest class.
         balanced_accuracy: The mean of the classes' recalls. `baseline_balanced_accuracy` is that
             of any constant guess.
@@ -122,18 +129,22 @@ class Audit:
         second_draw_disagreement: The chance that two fresh draws for one row give two decisions.
         pos_label: The decision that counts as being selected. Under a matrix of gains that is
             not square, it is an action's number.
-        four_fifths_ratio: The lowest selection rate of a group over the highest. A rule of thumb
-            in US employment law takes a ratio under 0.8 as a sign of adverse impact.
+        four_fifths_ratio: The lowest rate of the decision `four_fifths_label` in a group, over the
+            highest. That is the decision that you name as `pos_label`, or else the one of two with
+            the worse ratio. A rule of thumb in US employment law takes a ratio under 0.8 as a sign
+            of adverse impact.
         parity_difference: The largest gap between two groups in how often `decode` gives a class.
         equalized_odds_difference: The same among rows of one true class.
         total_variation: The largest distance between two groups' codes. No classifier built on
             the codes has a larger parity difference on these rows.
         worst_pair: The titles of those two groups.
         parity_bound: With 95% confidence, none has a larger one in the population that these
-            rows were drawn from. The rows must have played no part in fitting.
+            rows were drawn from. The people must have played no part in fitting. It is None for
+            the training table, and for rows that are plainly not independent.
         equalized_odds_bound: The same among people of one true class.
         sensitive_accuracy: Of the best guess of the group from the code. `sensitive_baseline`
             is that of the best guess without it.
+        disclosure: With ids, how well a person's codes together reveal their group.
         proxy_auc: How well the features that the model reads reveal the group: the AUC of a
             cross-validated logistic regression. It is 0.5 if they say nothing, and a better
             model may find more. `proxy_accuracy` is that regression's accuracy.
@@ -161,6 +172,7 @@ class Audit:
     n_rows: int
     n_labelled: int
     n_unseen: int
+    n_people: int | None = None
     accuracy: float | None = None
     baseline_accuracy: float | None = None
     balanced_accuracy: float | None = None
@@ -179,6 +191,7 @@ class Audit:
     second_draw_disagreement: float
     pos_label: Any
     four_fifths_ratio: float | None = None
+    four_fifths_label: Any = None
     parity_difference: float | None = None
     equalized_odds_difference: float | None = None
     total_variation: float | None = None
@@ -187,6 +200,7 @@ class Audit:
     equalized_odds_bound: float | None = None
     sensitive_accuracy: float | None = None
     sensitive_baseline: float | None = None
+    disclosure: Disclosure | None = None
     proxy_auc: float | None = None
     proxy_accuracy: float | None = None
     proxy_column: str | None = None
@@ -237,9 +251,13 @@ class Audit:
             lines += ["", "Budgets", *(_wrapped(str(check), "  ") for check in self.budgets)]
         said = " ".join(check.note for check in self.budgets)
         notes = [note for note in self.notes if note not in said]
-        if self.groups or any(check.scope == POPULATION for check in self.budgets):
-            notes.append("A bound holds only if these rows played no part in fitting the model.")
-        return "\n".join([*lines, *[""] * bool(notes), *map(_wrapped, notes)])
+        if self.parity_bound is not None or any(c.upper_bound is not None for c in self.budgets):
+            notes.append("A bound holds only if these people played no part in fitting the model.")
+        if self.groups or self.budgets:
+            notes.append("Gaps and budgets are about one code of a person. More can reveal more.")
+        if notes:
+            lines += ["", *map(_wrapped, notes)]
+        return "\n".join(lines)
 
 
 _Lines = list[tuple[str, Any, str]]
@@ -259,6 +277,8 @@ def _wrapped(text: str, indent: str = "") -> str:
 def _first_line(audit: Audit) -> str:
     n_unlabelled = audit.n_rows - audit.n_labelled
     remarks = [f"Audit of {audit.n_rows:,} rows"]
+    if audit.n_people is not None:
+        remarks[0] += f" of {audit.n_people:,} people"
     if n_unlabelled:
         remarks.append(f"{n_unlabelled:,} with no label" if audit.n_labelled else "with no labels")
     if not audit.groups:
@@ -285,7 +305,9 @@ def _performance(audit: Audit) -> _Lines:
     return lines
 
 
-def _bound(bound: Any) -> str:
+def _bound(bound: float | None) -> str:
+    if bound is None:
+        return "on these rows, which give no bound for the population"
     return (
         f"at most {outwards(bound, 'upper', '.4f')} for any classifier in the population "
         f"({CONFIDENCE:.0%} confidence)"
@@ -304,8 +326,13 @@ def _fairness(audit: Audit) -> _Lines:
         bound = _bound(audit.equalized_odds_bound)
         lines.append(("equalized odds", audit.equalized_odds_difference, bound))
     if audit.four_fifths_ratio is not None:
-        remark = "the lowest selection rate over the highest; the rule asks for 0.8"
+        decision = repr(audit.four_fifths_label)
+        remark = f"the lowest rate of {decision} over the highest; the rule asks for 0.8"
         lines.append(("four-fifths ratio", audit.four_fifths_ratio, remark))
+    if (found := audit.disclosure) is not None:
+        together = f"the same from all of a person's codes, typically {found.n_codes:,}"
+        lines.append(("one code", found.one_code, "AUC of guessing a new person's group from it"))
+        lines.append(("all codes", found.all_codes, together))
     if audit.proxy_auc is not None:
         remark = f"AUC of guessing the group from the features, above all {audit.proxy_column}"
         lines.append(("proxies", audit.proxy_auc, remark))

@@ -69,12 +69,12 @@ def c_header(model: Model) -> str:
         )
     tables.define(
         FINGERPRINT=f'"{model.fingerprint}"',
-        N_FEATURES=len(model.names.features),
-        N_CODES=len(model.p_u),
+        N_FEATURES=len(model.features),
+        N_CODES=len(model.code_shares),
         N_SYMBOLS=quantiser.n_symbols,
         N_COLUMNS=len(quantiser.columns),
     )
-    tables.array("char *const", "features", map(_string, model.names.features))
+    tables.array("char *const", "features", map(_string, model.features))
     tables.remark("The features that the model reads, with their bins and categories.")
     _add_columns(tables, quantiser.columns)
     tables.remark("The marks of a missing value, and other ways to write the categories' letters.")

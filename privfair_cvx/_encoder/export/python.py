@@ -9,8 +9,8 @@ from privfair_cvx._encoder.export.layout import filled, json_text
 from privfair_cvx._encoder.export.source import copied, from_template
 from privfair_cvx._encoder.quantise.quantising import quantiser_to_json
 from privfair_cvx._encoder.release.draws import thresholds
-from privfair_cvx._encoder.release.ids import id_text, id_text_of_version_1
 from privfair_cvx._encoder.release.model import Model
+from privfair_cvx._encoder.tables.ids import id_text, id_text_of_version_1
 from privfair_cvx._encoder.tables.notation import local_date
 from privfair_cvx._encoder.tables.values import exact, is_missing, key_v1, read_value, written
 

@@ -43,18 +43,6 @@ class Comparison:
         return weights @ channel / weights.sum(axis=1, keepdims=True)
 
 
-def weight_assumption(whole: bool) -> str:
-    """What a bound from weighted rows takes on trust, and no sample can show.
-
-    Even weights need it too, since a sample that lacks the heavy people looks even.
-    """
-    counted = "each unit of weight is one person, drawn independently, and that " * whole
-    return (
-        f"This assumes that {counted}the population holds no people of far larger weight than "
-        "those in these rows. A sample often misses a few such people, who can break the bound."
-    )
-
-
 def measured(comparisons: Sequence[Comparison], channel: np.ndarray) -> float:
     """The largest distance in the samples."""
     return max(float(pair_distances(c.shares(channel)).max(initial=0)) for c in comparisons)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,10 +15,10 @@ from privfair_cvx._encoder.promise.bounds import Comparison
 from privfair_cvx._encoder.quantise.attributes import Attributes, values_of
 from privfair_cvx._encoder.quantise.outcomes import Groups, amounts_of
 from privfair_cvx._encoder.quantise.quantising import Unseen
-from privfair_cvx._encoder.quantise.weights import are_whole, row_count
 from privfair_cvx._encoder.release.model import Model
 from privfair_cvx._encoder.tables.batches import Batch, Numbering, RowCount
 from privfair_cvx._encoder.tables.limits import MAX_JOINT, check_limit
+from privfair_cvx._encoder.tables.people import Runs
 
 # Weights that differ by rounding alone are even.
 _EVEN_TOLERANCE = 1e-9
@@ -31,11 +32,10 @@ class Tally:
     """
 
     weights: np.ndarray
-    n_rows: np.ndarray  # [s, z]
-    squares: np.ndarray  # [s, z]: the sum of the squared weights.
     unlabelled_weights: np.ndarray  # [z, y]
-    unlabelled_n_rows: np.ndarray  # [z]
-    unlabelled_squares: np.ndarray  # [z]
+    # These two are [s, z], with one more s for the rows that have no label.
+    n_rows: np.ndarray
+    squares: np.ndarray  # The sum of the squared weights.
     # [power, y]: weighted sums of a continuous label's first and second power, about its mean in
     # training, so that no digits cancel.
     deviations: np.ndarray
@@ -47,6 +47,10 @@ class Tally:
     rows: RowCount
     labels: Numbering
     unseen: Unseen
+    is_in_runs: bool  # Whether the order of the groups shows that the rows are not independent.
+    # Checksums of how many rows have each symbol, by class and by group. They know a table again
+    # in any order and any format, and no single row can be looked up in them.
+    checksums: tuple[int, int]
 
     def code_weights(self) -> np.ndarray:
         """[z, y]: the weight of all rows, with a label or without."""
@@ -55,8 +59,7 @@ class Tally:
     @property
     def size(self) -> float:
         """How many observations all the rows stand for, with a label or without."""
-        n_rows = self.n_rows.sum() + self.unlabelled_n_rows.sum()
-        return float(self.code_weights().sum() if self.rows.whole else n_rows)
+        return float(self.code_weights().sum() if self.rows.are_counts else self.n_rows.sum())
 
     def compare_as(self, term: Any, classes: Sequence[Any]) -> list[Comparison]:
         """What a total variation compares. `classes` are the model's."""
@@ -85,8 +88,8 @@ class Tally:
         names |= {"S": self.classes, "Z": self.titles}
         tables = [
             (self.weights, self.unlabelled_weights),
-            (self.n_rows, self.unlabelled_n_rows),
-            (self.squares, self.unlabelled_squares),
+            (self.n_rows[:-1], self.n_rows[-1]),
+            (self.squares[:-1], self.squares[-1]),
         ]
 
         def choices(axes: Mapping[str, int | None]) -> list[dict[str, int]]:
@@ -116,7 +119,7 @@ class Tally:
                 np.array([total(*pair, sample) for sample in samples]) for pair in tables
             )
             sizes, even = weights.sum(axis=1), True
-            if not self.rows.whole:
+            if not self.rows.are_counts:
                 sizes = sizes**2 / np.where(squares > 0, squares, 1)
                 even = np.allclose(sizes, n_rows, rtol=_EVEN_TOLERANCE)
             titles = [" with ".join(names[a][at] for a, at in own.items()) for own in samples]
@@ -132,22 +135,24 @@ def as_read_by(model: Model, batches: Iterable[Batch]) -> Iterator[Batch]:
 
 
 def tally_rows(
-    model: Model, batches: Iterable[Batch], groups: Groups, *, whole: bool = True
+    model: Model,
+    batches: Iterable[Batch],
+    groups: Groups,
+    watch: Callable[[Batch, np.ndarray, np.ndarray], None] | None = None,
 ) -> Tally:
     """Count batches whose features are the columns that the model's quantiser reads.
 
-    A group that `groups` already knows is listed even if it has no rows here. `whole` is False if
-    these rows are part of a table whose weights are relative.
+    A group that `groups` already knows is listed even if it has no rows here. `watch` is shown
+    each batch, with its rows' groups and symbols.
     """
-    rows, labels, unseen = row_count(whole), Numbering.of_classes(), Unseen()
+    rows, labels, unseen, runs = RowCount(), Numbering.of_classes(), Unseen(), Runs()
     # After the model's classes come the unknown labels, and then the missing ones.
     n_classes, n_symbols = len(model.classes) + 2, len(model.rows)
-    weights = np.zeros((n_classes, len(groups), n_symbols))
+    weights, heads = np.zeros((2, n_classes, len(groups), n_symbols))
     moments = np.zeros((n_classes, len(groups), 2))
     deviations = np.zeros((2, n_symbols))
     for given in batches:
         labelled, batch = rows.keep(given), given.take(given.weights > 0)
-        rows.whole &= are_whole(batch.weights)
         n, has_label = len(batch.weights), batch.usable()
         y = unseen.symbols(model.quantiser, batch.features, n)
         z = groups.add(batch.sensitive, n)
@@ -159,30 +164,39 @@ def tally_rows(
         else:
             amounts = amounts_of(labelled.label)
             s[has_label] = np.searchsorted(model.amounts.edges, amounts)
-            centred = amounts - model.p_u @ model.amounts.means
+            centred = amounts - model.code_shares @ model.amounts.means
             np.add.at(deviations.T, y[has_label], (labelled.weights * [centred, centred**2]).T)
         if new := len(groups) - weights.shape[1]:
             size = len(model.classes) * len(groups) * len(model.channel)
             check_limit(size, MAX_JOINT, "classes × groups × symbols", "Merge small groups.")
-            weights, moments = (
-                np.pad(own, [(0, 0), (0, new), (0, 0)]) for own in (weights, moments)
+            weights, heads, moments = (
+                np.pad(own, [(0, 0), (0, new), (0, 0)]) for own in (weights, heads, moments)
             )
+        if watch is not None:
+            watch(batch, z, y)
+        if batch.weighting != "counts" and batch.person is None:
+            runs.add(z)
+        np.add.at(heads, (s, z, y), batch.heads)
         np.add.at(weights, (s, z, y), batch.weights)
         np.add.at(moments, (s, z), np.column_stack([np.ones(n), batch.weights**2]))
     order, names, titles = groups.order(), groups.names(), groups.names(with_columns=True)
     return Tally(
         weights[:-1, order],
-        moments[:-1, order, 0],
-        moments[:-1, order, 1],
         weights[-1, order],
-        moments[-1, order, 0],
-        moments[-1, order, 1],
+        moments[:, order, 0],
+        moments[:, order, 1],
         deviations,
-        [str(own) if model.amounts else f"{model.names.label} = {own}" for own in model.classes],
+        [str(own) if model.amounts else f"{model.label} = {own}" for own in model.classes],
         [names[at] for at in order],
         [titles[at] for at in order],
         groups.attributes(),
         rows,
         labels,
         unseen,
+        runs.are_many_and_long,
+        (_checksum(heads.sum(axis=1)), _checksum(heads.sum(axis=0)[order])),
     )
+
+
+def _checksum(counts: np.ndarray) -> int:
+    return zlib.crc32(counts.astype("<f8").tobytes())

@@ -10,9 +10,8 @@ from __future__ import annotations
 
 import math
 import warnings
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -26,19 +25,11 @@ from privfair_cvx._encoder.promise.bounds import (
     span,
     upper_bound,
 )
-from privfair_cvx._encoder.quantise.weights import are_whole
-from privfair_cvx._encoder.tables.batches import Batch, Batches, RowCount
 from privfair_cvx._encoder.tables.few_people import naming
-from privfair_cvx._encoder.tables.values import Key
 
 if TYPE_CHECKING:
     from privfair_cvx._model.language.results import Result
 
-SHARE_ASIDE = 0.3
-# With fewer rows, one of the two parts could hold a single class, or nothing.
-_FEWEST_ROWS = 40
-_FEW_VALUES = 20  # More than the ways in which a table spells two values.
-_MOST_PEOPLE = 2**53  # Past this, a float cannot count.
 # The bound is the measured gap plus a margin. The fairest channel's gap on new rows is noise of
 # about that margin's size at worst, so a budget is useful from this many margins on.
 _MARGINS = 2.0
@@ -66,92 +57,13 @@ class Choice:
     strength: float  # What the promise records.
 
 
-@dataclass(frozen=True)
-class Survey:
-    """What must be known of a whole table before it is split."""
-
-    rows: RowCount
-    has_unlabelled: bool
-    checksum: int  # Of the weights if some row stands for several people, and otherwise 0.
-    # These only tell two from more, so they stop counting soon after.
-    n_classes: int
-    n_values: dict[str, int]  # Of each sensitive column.
-
-    @classmethod
-    def of(cls, batches: Batches) -> Survey:
-        """Read the table once."""
-        rows, has_unlabelled, checksum = RowCount(), False, 0
-        classes: set[Key] = set()
-        values: dict[str, set[Key]] = {}
-        for batch in batches():
-            labelled = rows.keep(batch)
-            rows.whole &= are_whole(batch.weights)
-            has_unlabelled |= bool(batch.label.missing().any())
-            checksum = zlib.crc32(batch.weights.astype("<f8").tobytes(), checksum)
-            sets = [classes, *(values.setdefault(own.name, set()) for own in batch.sensitive)]
-            for keys, column in zip(sets, [labelled.label, *labelled.sensitive], strict=True):
-                keys.update(map(column.key, np.unique(column.index)[:_FEW_VALUES].tolist()))
-        checksum *= rows.size > rows.n_rows
-        return cls(
-            rows, has_unlabelled, checksum, len(classes), {n: len(v) for n, v in values.items()}
-        )
-
-
-@dataclass(frozen=True)
-class Split:
-    """A table in two parts. Each holds every row, with no weight on those of the other."""
-
-    fitted: Batches
-    aside: Batches
-    share: float  # Each person's chance of being set aside.
-    survey: Survey
-
-    @property
-    def rows(self) -> RowCount:
-        """The count of the whole table."""
-        return self.survey.rows
-
-
-def set_aside(
-    batches: Batches, survey: Survey, share: float, seed: int, confidence: float, limit: float
-) -> Split:
-    """Give each person the same chance of being set aside, whatever the size of the batches."""
-    rows = survey.rows
-    if rows.whole and rows.size > _MOST_PEOPLE:
-        raise InputError(
-            f"Whole weights count people, and these add up to {rows.size:.3g}. If they are "
-            "relative, divide them by their mean."
-        )
-    if 0 < rows.size < _FEWEST_ROWS:
-        # The margin for two equal groups that are each given either code half of the time.
-        margin = range_deviations(1 - confidence) / math.sqrt(share * rows.size)
-        raise InputError(
-            f"{rows.size:,.0f} rows are too few for a promise. One of {limit:g} needs about "
-            f"{_about(rows.size * (_MARGINS * margin / limit) ** 2)}. Leave out confidence."
-        )
-
-    def part(is_aside: bool) -> Iterator[Batch]:
-        # The stream is apart from the quantiser's. Without the checksum, one seed would divide a
-        # row of a table of counts with the same luck in every sample.
-        rng = np.random.default_rng([seed, 1, survey.checksum])
-        for batch in batches():
-            weights = batch.weights
-            if rows.whole:
-                aside = rng.binomial(weights.astype(np.int64), share).astype(float)
-            else:
-                aside = weights * (rng.random(len(weights)) < share)
-            yield replace(batch, weights=aside if is_aside else weights - aside)
-
-    return Split(lambda: part(False), lambda: part(True), share, survey)
-
-
 def walk(
     solve: Callable[[float], Result],
     n_steps: int,
     budgets: Sequence[PromisedBudget],
     confidence: float,
     rows_of: Callable[[np.ndarray], np.ndarray],
-    n_rows: float,
+    n_people: float,
 ) -> Choice:
     """The last result on the path that passes.
 
@@ -178,8 +90,8 @@ def walk(
         else:
             break
         budget = budgets[int(np.argmin(passing))]
-        needed = n_rows * _shortfall(budget, rows, confidence) ** 2
-        warn_of_too_few(budget, confidence, strength, n_rows, needed)
+        needed = n_people * _shortfall(budget, rows, confidence) ** 2
+        warn_of_too_few(budget, confidence, strength, n_people, needed)
         return choice
     assert kept is not None
     return Choice(kept, 1.0, 1.0)
@@ -202,24 +114,34 @@ def _shortfall(budget: PromisedBudget, rows: np.ndarray, confidence: float) -> f
     return max(_MARGINS * margin, span(rows) * bound) / budget.limit
 
 
+def too_few_to_split(n_people: float, share: float, confidence: float, limit: float) -> InputError:
+    """The error for a table that cannot spare a `share` of its people."""
+    # The margin for two equal groups that are each given either code half of the time.
+    margin = range_deviations(1 - confidence) / math.sqrt(share * n_people)
+    return InputError(
+        f"{n_people:,.0f} people are too few for a promise. One of {limit:g} needs about "
+        f"{_about(n_people * (_MARGINS * margin / limit) ** 2)}. Leave out confidence."
+    )
+
+
 def warn_of_too_few(
-    budget: PromisedBudget, confidence: float, strength: float, n_rows: float, needed: float
+    budget: PromisedBudget, confidence: float, strength: float, n_people: float, needed: float
 ) -> None:
-    """Say that a promise was weakened, and how many rows would spare it that."""
+    """Say that a promise was weakened, and how many people would spare it that."""
     samples = (pair for c in budget.comparisons for pair in zip(c.sizes, c.names, strict=True))
     size, name = min(samples)
     if size:
-        way_out = f"About {_about(needed)} rows like these are needed, and there are {n_rows:,.0f}."
+        way_out = f"About {_about(needed)} such people are needed, and there are {n_people:,.0f}."
     else:
-        way_out = "No number of rows is enough while that is so."
+        way_out = "No number of people is enough while that is so."
     promise = "a useful promise" if strength < _DILUTED else "the full strength of a promise"
     fact = (
-        f"Too few rows for {promise} of {budget.text} at {100 * confidence:g}% confidence. It "
+        f"Too few people for {promise} of {budget.text} at {100 * confidence:g}% confidence. It "
         f"holds, but only {math.floor(100 * strength)}% of the releases depend on the row."
     )
     way_out += " A larger budget needs fewer, and so does pooling small groups with min_group_size."
-    message = f"{fact} Of the rows set aside, {size:,.0f} have {name}. {way_out}"
-    anonymous = f"{fact} One group has very few rows. {way_out}"
+    message = f"{fact} Of those set aside, {size:,.0f} have {name}. {way_out}"
+    anonymous = f"{fact} One group has very few people. {way_out}"
     warnings.warn(naming(max(size, 1), message, anonymous), stacklevel=2)
 
 

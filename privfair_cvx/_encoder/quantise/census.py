@@ -20,7 +20,6 @@ from privfair_cvx._encoder.quantise.edges import (
     without_thin_bins,
 )
 from privfair_cvx._encoder.quantise.levels import MAX_LEVELS, Levels, Scale, comparable, numbers_of
-from privfair_cvx._encoder.quantise.weights import are_whole
 from privfair_cvx._encoder.tables.columns import DATE_READINGS, READINGS, Column
 from privfair_cvx._encoder.tables.values import Key, exact, key_order
 
@@ -38,7 +37,7 @@ _MAX_IN_ALL, _LEAST_DISTINCT = 5_000_000, 10_000
 _SCALE_DIGITS = 2
 # Past these sizes, squares leave the range of a double.
 _LARGEST_SCALED, _SMALLEST_SPREAD = 1e150, 1e-150
-_ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid|guid)|id[ _.-].*|unnamed: \d+)|.*[a-z](Id|ID)")
+ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid|guid)|id[ _.-].*|unnamed: \d+)|.*[a-z](Id|ID)")
 _LIKE_A_DATE = re.compile(
     r"\d\d?[/. -]+(\d\d?|[^\W\d]{3,10})[/. -]+(\d{4}|\d\d)\b.*|\d{4}([/.-]\d\d?){2}\b.*"
     r"|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)-\d\d|\d\d?-[a-z]{3}"
@@ -46,31 +45,30 @@ _LIKE_A_DATE = re.compile(
 
 
 class Census:
-    """The weight and the rows of each value of one column, gathered batch by batch."""
+    """The weight and the people of each value of one column, gathered batch by batch."""
 
     def __init__(self, name: str, position: int, n_columns: int = 1) -> None:
         self.name, self.position = name, position
         self._most_numbers = min(max(_MAX_IN_ALL // n_columns, _LEAST_DISTINCT), _MAX_DISTINCT)
         self._numbers: np.ndarray = np.empty(0)
-        self._tallies: np.ndarray = np.empty((0, 2))  # [number, weight or rows]
+        self._tallies: np.ndarray = np.empty((0, 2))  # [number, weight or people]
         self._others: dict[Key, np.ndarray] = {}
         self._n_rows = 0  # Those with a value.
         self._n_distinct = 0  # Too high once values have been forgotten.
         self._reading = "text"
         self._declared = self._forgot_text = False
-        self._whole = self._whole_weights = True
+        self.is_whole = True  # Whether every number is.
 
-    def add(self, column: Column, weights: np.ndarray) -> None:
-        """Count one batch."""
+    def add(self, column: Column, weights: np.ndarray, heads: np.ndarray) -> None:
+        """Count one batch, in which each row stands for so many `heads`."""
         size = len(column.values)
-        tallies = np.array([np.bincount(column.index, w, size) for w in (weights, None)], float).T
+        tallies = np.array([np.bincount(column.index, w, size) for w in (weights, heads)], float).T
         held = len(self._numbers) + len(self._others) - (None in self._others)
         present, is_number = tallies[:, 0] > 0, ~np.isnan(column.numbers)
         numeric = np.flatnonzero(present & is_number)
         self._reading = max(self._reading, column.reading, key=READINGS.index)
         self._declared |= column.is_declared
-        self._whole &= are_whole(column.numbers[numeric])
-        self._whole_weights &= are_whole(weights)
+        self.is_whole &= bool((column.numbers[numeric] == np.floor(column.numbers[numeric])).all())
         joined = np.concatenate(comparable(self._numbers, numbers_of(column, numeric)))
         self._numbers, index = np.unique(joined, return_inverse=True)
         both = (
@@ -125,11 +123,11 @@ class Census:
             return False
         if self._weights.sum() + self._text_weight >= frequent * self._n_distinct:
             return False
-        if _ID_NAME.fullmatch(self.name) or not self._is_numeric():
+        if ID_NAME.fullmatch(self.name) or not self._is_numeric():
             return True
         if (
             alone
-            or not self._whole
+            or not self.is_whole
             or self._reading in DATE_READINGS
             or self._n_distinct < self._n_rows
         ):
@@ -138,28 +136,25 @@ class Census:
         # hold none.
         return self._n_rows**2 / (2 * (float(np.ptp(self._numbers)) + 1)) > 7
 
-    def recurring(self, min_count: float, *, whole: bool) -> Levels:
+    def recurring(self, min_count: float) -> Levels:
         """For a column like an id: a level for each value that recurs, such as the missing one."""
-        levels = self._categories(None, self._runs(0), 0, max(min_count, _RECURRING), whole)
+        levels = self._categories(None, self._runs(0), 0, max(min_count, _RECURRING))
         return replace(levels, has_other=True)
 
-    def levels(
-        self, n_bins: int, frequent: float, min_count: float = 1, *, whole: bool = True
-    ) -> Levels:
+    def levels(self, n_bins: int, frequent: float, min_count: float = 1) -> Levels:
         """At most `n_bins` bins, and the categories, none of which has under `min_count` rows.
 
-        `frequent` is the weight of a common value. `whole` is False if these rows are part of a
-        table whose weights are relative.
+        `frequent` is the weight of a common value.
         """
-        starts, whole = self._runs(n_bins), whole and self._whole_weights
+        starts = self._runs(n_bins)
         if self._is_numeric() and len(starts) > min(_FEW_NUMBERS, n_bins):
             tallies = np.add.reduceat(self._tallies, starts)
-            people = tallies[:, 0 if whole else 1]
+            people = tallies[:, 1]
             if people.sum() >= min_count:
                 ends = without_thin_bins(bin_ends(tallies[:, 0], n_bins), people, min_count)
                 edges = self._edges_before(starts[1:][ends])
-                return self._categories(edges, starts[:0], frequent, min_count, whole)
-        return self._categories(None, starts, frequent, min_count, whole)
+                return self._categories(edges, starts[:0], frequent, min_count)
+        return self._categories(None, starts, frequent, min_count)
 
     @property
     def can_scale(self) -> bool:
@@ -171,11 +166,10 @@ class Census:
             and np.abs(self._numbers.astype(float)).max() < _LARGEST_SCALED
         )
 
-    def scaled(self, frequent: float, min_count: float, *, whole: bool) -> Levels:
+    def scaled(self, frequent: float, min_count: float) -> Levels:
         """One bin for all numbers, with a scale whose ends `min_count` people lie at or beyond."""
-        whole = whole and self._whole_weights
-        levels = self._categories(np.empty(0), np.empty(0, int), frequent, min_count, whole)
-        numbers, people = self._numbers.astype(float), self._tallies[:, 0 if whole else 1]
+        levels = self._categories(np.empty(0), np.empty(0, int), frequent, min_count)
+        numbers, people = self._numbers.astype(float), self._tallies[:, 1]
         ends = [(own.cumsum() < min_count).sum() for own in (people, people[::-1])]
         if sum(ends) >= len(numbers) - 1:
             return levels
@@ -212,12 +206,7 @@ class Census:
         return comparable(np.array(edges))[0]
 
     def _categories(
-        self,
-        edges: np.ndarray | None,
-        starts: np.ndarray,
-        frequent: float,
-        min_count: float,
-        whole: bool,
+        self, edges: np.ndarray | None, starts: np.ndarray, frequent: float, min_count: float
     ) -> Levels:
         """The levels with these bins. The numbers that begin at `starts` may be categories."""
         tallies = dict(self._others)
@@ -231,18 +220,13 @@ class Census:
             if self._has_jitter:
                 ends = spans_around(self._numbers[starts], self._numbers[stops - 1])
                 spans = dict(zip(keys, map(tuple, ends.tolist()), strict=True))
-        least, people = frequent if len(tallies) > _FEW_CATEGORIES else 0, 0 if whole else 1
-        ranked = [key for key, t in tallies.items() if t[0] >= least and t[people] >= min_count]
+        least = frequent if len(tallies) > _FEW_CATEGORIES else 0
+        ranked = [key for key, t in tallies.items() if t[0] >= least and t[1] >= min_count]
         ranked.sort(key=lambda key: (-tallies[key][0], key_order(key)))
         listed = ranked[: MAX_LEVELS - 1 - (0 if edges is None else len(edges) + 1)]
         categories, has_other = tuple(sorted(listed, key=key_order)), len(listed) < len(tallies)
         around = tuple(spans[key] for key in categories if key in spans)
         return Levels(self.name, self.position, edges, categories, has_other, self._reading, around)
-
-    @property
-    def is_whole(self) -> bool:
-        """Whether every number is whole."""
-        return self._whole
 
 
 def _as_key(number: float | Decimal) -> float | Decimal:

@@ -6,6 +6,7 @@ import numpy as np
 
 from privfair_cvx._base.threads import ignoring, one_blas_thread
 from privfair_cvx._encoder.quantise.linear import regress
+from privfair_cvx._encoder.tables.people import Headcount
 
 _MAX_CLUSTERED_ROWS = 50_000
 _BLOCK_CELLS = 1 << 16
@@ -53,12 +54,12 @@ def k_means(
 
 
 def without_thin(
-    centres: np.ndarray, scores: np.ndarray, people: np.ndarray, min_count: int
+    centres: np.ndarray, scores: np.ndarray, people: Headcount, min_count: int
 ) -> np.ndarray:
     """The centres, less the lightest until each is the nearest to `min_count` people."""
     centres = np.unique(centres.round(_CENTRE_DIGITS), axis=0)
     while len(centres) > 1:
-        mass = np.bincount(nearest(scores, centres), people, len(centres))
+        mass = people.by(nearest(scores, centres), len(centres))
         thin = np.flatnonzero(mass < min_count)
         if not len(thin):
             break
@@ -70,7 +71,7 @@ def without_thin(
 def clusters(
     scores: np.ndarray,
     weights: np.ndarray,
-    people: np.ndarray,
+    people: Headcount,
     n_centres: int,
     min_count: int,
     rng: np.random.Generator,
@@ -79,8 +80,9 @@ def clusters(
     centres = without_thin(k_means(scores, weights, n_centres, rng), scores, people, min_count)
     # A centre that took over its thin neighbours' rows may itself be one person's scores.
     own = nearest(scores, centres)
-    sums = np.column_stack([np.bincount(own, people * score) for score in scores.T])
-    return without_thin(sums / np.bincount(own, people)[:, None], scores, people, min_count)
+    sums = np.column_stack([np.bincount(own, people.each * score) for score in scores.T])
+    means = sums / np.bincount(own, people.each)[:, None]
+    return without_thin(means, scores, people, min_count)
 
 
 def boundary(
@@ -105,7 +107,7 @@ def boundary(
 def along(
     plane: tuple[np.ndarray, float],
     scores: np.ndarray,
-    people: np.ndarray,
+    people: Headcount,
     n_pieces: int,
     min_count: int,
     rng: np.random.Generator,
@@ -121,7 +123,7 @@ def along(
     innermost, near = np.quantile(np.abs(margins), [_INNERMOST, _NEAR])
     chosen = np.abs(margins) <= near
     on_plane = scores[chosen] - np.outer(margins[chosen], normal)
-    pieces = clusters(on_plane, people[chosen], people[chosen], n_pieces, min_count, rng)
+    pieces = clusters(on_plane, people.each[chosen], people[chosen], n_pieces, min_count, rng)
     grid = pieces[:, None] + np.outer(_SLABS * innermost / 2, normal)
     return without_thin(grid.reshape(-1, len(normal)), scores, people, min_count)
 
@@ -129,7 +131,7 @@ def along(
 def rays(
     scores: np.ndarray,
     n_classes: int,
-    people: np.ndarray,
+    people: Headcount,
     n_pieces: int,
     min_count: int,
     rng: np.random.Generator,
@@ -140,8 +142,8 @@ def rays(
     every ray. Each is then cut into pieces by the scores of the group, which follow the classes'.
     """
     highest = scores[:, :n_classes].max(axis=1, keepdims=True)
-    chances = clusters(highest, people, people, _DISTANCES, min_count, rng)[:, :, None]
+    chances = clusters(highest, people.each, people, _DISTANCES, min_count, rng)[:, :, None]
     on_rays = np.where(np.eye(n_classes), chances, (1 - chances) / (n_classes - 1))
-    pieces = clusters(scores[:, n_classes:], people, people, n_pieces, min_count, rng)
+    pieces = clusters(scores[:, n_classes:], people.each, people, n_pieces, min_count, rng)
     grid = [[*own, *piece] for own in on_rays.reshape(-1, n_classes) for piece in pieces]
     return without_thin(np.array(grid), scores, people, min_count)

@@ -7,8 +7,9 @@ fairness and the budgets that the channel meets on that table are met on those r
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,6 +19,7 @@ from privfair_cvx._encoder.quantise.examples import Values
 from privfair_cvx._encoder.quantise.levels import Levels
 from privfair_cvx._encoder.tables.columns import distinct_rows
 from privfair_cvx._encoder.tables.limits import MAX_COMBINATIONS, check_limit
+from privfair_cvx._encoder.tables.people import Headcount
 
 NO_SYMBOL = -1
 
@@ -30,7 +32,7 @@ class Counts:
     s: np.ndarray
     z: np.ndarray
     weights: np.ndarray
-    people: np.ndarray  # The weight if weights are repeats, and otherwise the number of rows.
+    people: Headcount
     totals: np.ndarray  # A continuous label times the weight, and otherwise 0.
     values: Values = None
 
@@ -39,17 +41,24 @@ class Counts:
         """The rows of all the parts."""
         if len(parts) == 1:
             return parts[0]
-        values = None if parts[0].values is None else np.concatenate([p.values for p in parts])
-        fields = zip(
-            *((p.levels, p.s, p.z, p.weights, p.people, p.totals) for p in parts), strict=True
-        )
-        return replace(cls(*map(np.concatenate, fields)), values=values)
+
+        def joined(field: str) -> Any:
+            arrays = list(map(attrgetter(field), parts))
+            return None if arrays[0] is None else np.concatenate(arrays)
+
+        people = Headcount(joined("people.each"), joined("people.person"))
+        levels, s, z, weights = map(joined, ("levels", "s", "z", "weights"))
+        return cls(levels, s, z, weights, people, joined("totals"), joined("values"))
 
     def merged(self) -> Counts:
-        """Equal rows as one, with their weights added."""
-        index, first = distinct_rows([*self.levels.T, self.s, self.z], len(self.s))
-        sums = (np.bincount(index, own) for own in (self.weights, self.people, self.totals))
-        return Counts(self.levels[first], self.s[first], self.z[first], *sums)
+        """Equal rows as one, with their weights added. With ids, different people stay apart."""
+        person = [] if self.people.person is None else [self.people.person]
+        index, first = distinct_rows([*self.levels.T, self.s, self.z, *person], len(self.s))
+        weights, each, totals = (
+            np.bincount(index, own) for own in (self.weights, self.people.each, self.totals)
+        )
+        people = Headcount(each, self.people[first].person)
+        return Counts(self.levels[first], self.s[first], self.z[first], weights, people, totals)
 
 
 @dataclass(frozen=True)
@@ -67,15 +76,19 @@ class CellQuantiser:
         return len(self.patterns)
 
     @cached_property
-    def _symbol_of(self) -> dict[tuple[int, ...], int]:
-        return {pattern: symbol for symbol, pattern in enumerate(self.patterns)}
+    def _symbol_of(self) -> dict[str, int]:
+        """By a pattern's text, with one character a level. skops can save no other kind of key."""
+        return {
+            bytes(pattern).decode("latin-1"): symbol for symbol, pattern in enumerate(self.patterns)
+        }
 
     def symbols(self, levels: np.ndarray) -> np.ndarray:
         """The symbol of each row of levels, or NO_SYMBOL."""
         index, first = distinct_rows(list(levels.T), len(levels))
         lengths = range(len(self.columns), -1, -1)
         found = np.full(len(first), NO_SYMBOL)
-        for at, row in enumerate(map(tuple, levels[first].tolist())):
+        for at, own in enumerate(levels[first].tolist()):
+            row = bytes(own).decode("latin-1")
             matches = (self._symbol_of.get(row[:length]) for length in lengths)
             found[at] = next((match for match in matches if match is not None), NO_SYMBOL)
         found[(levels[first] >= [column.n_used for column in self.columns]).any(axis=1)] = NO_SYMBOL
@@ -137,7 +150,7 @@ def fit_cells(
     left = np.arange(len(levels))
     for length in range(len(columns), -1, -1):
         index, first = distinct_rows(list(levels[left, :length].T), len(left))
-        people = np.bincount(index, counts.people[left])
+        people = counts.people[left].by(index)
         enough = people >= (min_count if length else 0)
         patterns = map(tuple, levels[left[first[enough]], :length].tolist())
         sizes.update(zip(patterns, people[enough], strict=True))

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from privfair_cvx._encoder.quantise.examples import Examples, rows_of
 from privfair_cvx._encoder.quantise.linear import LinearModel, fit_linear
@@ -23,7 +24,7 @@ _MAX_ROUNDS = 80  # More lower the loss a little, and slow every device.
 _MAX_TREES = 1_600
 # Tried from the strongest for as long as the loss falls. On a large table it hardly matters.
 _PENALTIES = {"small": (30.0, 5.0, 1.0, 0.1), "large": (1.0,)}
-# Hundreds of numbers need a stronger one, and which it is matters at any size.
+# Hundreds of numbers need a stronger one at any size, and so do many rows of each person.
 _WIDE_PENALTIES = (1_000.0, 100.0, 10.0, 1.0)
 
 Splits = list[tuple[Examples, Examples]]  # For each fold, the other rows and its own.
@@ -36,31 +37,43 @@ class _Candidate:
     fit: Callable[[Examples], Predictor]
 
 
+def deal_folds(units: np.ndarray) -> np.ndarray:
+    """A fold for each row. The units, such as people, are dealt in turn as they first appear."""
+    numbers, distinct = pd.factorize(units)
+    return numbers % min(5 if len(distinct) < _SMALL_TABLE else 3, len(distinct))
+
+
 def cross_fit(
-    examples: Examples, learner: Learner | None = None, step: Callable[[], object] = lambda: None
-) -> tuple[Predictor, np.ndarray]:
-    """A predictor fitted on all rows, and each row's scores from one fitted without it.
+    examples: Examples,
+    fold_of_row: np.ndarray,
+    learner: Learner | None = None,
+    step: Callable[[], object] = lambda: None,
+) -> tuple[Predictor, list[Predictor], np.ndarray]:
+    """A predictor fitted on all rows, one fitted without each fold, and the rows' scores by those.
 
     `learner` is the user's own, if any. `step` is called after each of the many fits.
     """
-    n_rows = len(examples.target)
-    n_folds = min(5 if n_rows < _SMALL_TABLE else 3, n_rows)
-    folds = [np.arange(n_rows) % n_folds == fold for fold in range(n_folds)]
+    n_rows, n_folds = len(examples.target), fold_of_row.max() + 1
+    folds = [fold_of_row == fold for fold in range(n_folds)]
     common = examples.of_common_outcomes()
     is_common = np.isin(examples.target, common.present)
     # A fold's predictor is never stored. Its share of min_count makes it like the one that is.
     part = replace(examples, min_count=math.ceil(examples.min_count * (1 - 1 / n_folds)) or 1)
     if learner is not None:
-        evidence = np.empty((n_rows, examples.n_outcomes))
+        evidence, classifiers = np.empty((n_rows, examples.n_outcomes)), []
         for fold in folds:
             classifier, held = learner.fit(part.take(~fold & is_common)), rows_of(part.values, fold)
             evidence[fold] = learner.evidence(classifier, held, examples.n_outcomes)
+            classifiers.append(classifier)
             step()
-        return calibrated(learner, learner.fit(common), examples, evidence)
+        supplied, scores = calibrated(learner, learner.fit(common), examples, evidence)
+        return supplied, [replace(supplied, classifier=own) for own in classifiers], scores
 
     splits = [(part.take(~fold & is_common), part.take(fold & is_common)) for fold in folds]
     if examples.values is None:
         penalties = _PENALTIES["small" if n_rows < _SMALL_TABLE else "large"]
+        if examples.people.person is not None:
+            penalties = _WIDE_PENALTIES
         trees = _trees(splits, n_rows, examples.n_outcomes, step)
         best = min(trees, _best_linear(splits, penalties, step), key=lambda own: own.loss)
     else:
@@ -72,13 +85,13 @@ def cross_fit(
             step()
 
     whole = best.fit(common)
-    learned_nothing = isinstance(whole, Forest) and not whole.rounds
+    if isinstance(whole, Forest) and not whole.rounds:
+        # With nothing to learn, the folds' slightly different priors must not tell rows apart.
+        return whole, [whole] * n_folds, whole.predict(examples.levels)
     scores = np.empty((n_rows, examples.n_outcomes))
     for predictor, fold in zip(best.by_fold, folds, strict=True):
-        # With nothing to learn, the folds' slightly different priors must not tell rows apart.
-        scorer = whole if learned_nothing else predictor
-        scores[fold] = scorer.predict(examples.levels[fold], rows_of(examples.values, fold))
-    return whole, scores
+        scores[fold] = predictor.predict(examples.levels[fold], rows_of(examples.values, fold))
+    return whole, best.by_fold, scores
 
 
 def _trees(splits: Splits, n_rows: int, n_outcomes: int, step: Callable[[], object]) -> _Candidate:

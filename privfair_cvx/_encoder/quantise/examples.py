@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from privfair_cvx._encoder.quantise.levels import Levels
+from privfair_cvx._encoder.tables.people import Headcount
 
 # Stored logits are multiples of this, so their sums are exact in any order and in any language.
 _LOGIT_STEP = 2.0**-16
@@ -35,7 +36,7 @@ class Examples:
     levels: np.ndarray  # [row, column]
     target: np.ndarray
     weights: np.ndarray
-    people: np.ndarray  # How many people each row stands for.
+    people: Headcount
     n_outcomes: int
     min_count: int  # The fewest people that anything stored may rest on.
     values: Values = None
@@ -53,13 +54,13 @@ class Examples:
 
     def of_common_outcomes(self) -> Examples:
         """Without the rows of a rare outcome, whose score would point at those few people."""
-        common = np.bincount(self.target, self.people) >= self.min_count
+        common = self.people.by(self.target) >= self.min_count
         return self if common[self.target].all() else self.take(common[self.target])
 
     def common_levels(self, at: int) -> np.ndarray:
         """Which levels of one column enough people hold."""
         size = self.columns[at].other + 1
-        return np.bincount(self.levels[:, at], self.people, size) >= self.min_count
+        return self.people.by(self.levels[:, at], size) >= self.min_count
 
     @property
     def present(self) -> np.ndarray:

@@ -6,7 +6,6 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,13 +63,14 @@ class Levels:
         return self.other + self.has_other
 
     @property
+    def is_informative(self) -> bool:
+        """Whether the column tells any training rows apart."""
+        return self.n_used > 1 or self.scale is not None
+
+    @property
     def is_presence(self) -> bool:
         """Whether the column only says if it is filled, so that no value of it is unexpected."""
         return self.edges is None and self.categories == (None,) and self.has_other
-
-    @cached_property
-    def _level_of(self) -> dict[Key, int]:
-        return {key: level for level, key in enumerate(self.categories, self.n_bins)}
 
     def assign(self, column: Column) -> np.ndarray:
         """Each row's level."""
@@ -93,10 +93,31 @@ class Levels:
             self._check_kind(column, column.numbers[found])
             edges, numbers = comparable(self.edges, numbers_of(column, found))
             levels[found], found = np.searchsorted(edges, numbers), found[:0]
+        level_of = {key: level for level, key in enumerate(self.categories, self.n_bins)}
         for at in [*found.tolist(), *column.others]:
             if self.edges is None or not isinstance(column.key(at), Decimal):
-                levels[at] = self._level_of.get(column.key(at), self.other)
+                levels[at] = level_of.get(column.key(at), self.other)
         return levels.astype(np.uint8)[column.index]
+
+    def held_by(self, members: np.ndarray, min_count: int) -> Levels:
+        """The levels once none is held by too few. `members` marks who holds each: [level, person].
+
+        A thin bin joins its neighbour, and a thin category joins the other values.
+        """
+        ends, start = [], 0
+        for end in range(1, self.n_bins):
+            sides = members[start:end], members[end : self.n_bins]
+            if min(side.any(axis=0).sum() for side in sides) >= min_count:
+                ends.append(end - 1)
+                start = end
+        is_kept = members[self.n_bins : self.other].sum(axis=1) >= min_count
+        return replace(
+            self,
+            edges=None if self.edges is None else self.edges[ends],
+            categories=tuple(itertools.compress(self.categories, is_kept)),
+            spans=tuple(itertools.compress(self.spans, is_kept)),
+            has_other=self.has_other or not is_kept.all(),
+        )
 
     def scaled(self, column: Column) -> np.ndarray:
         """Each row's number on the column's scale, and 0 for any other value."""

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import math
+import sys
 import warnings
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from msgspec import Meta
 
 from privfair_cvx._base.errors import InputError, PrivFairWarning
 from privfair_cvx._encoder.quantise.attributes import Attributes
 from privfair_cvx._encoder.quantise.census import Census
-from privfair_cvx._encoder.quantise.weights import are_whole, row_count
-from privfair_cvx._encoder.tables.batches import Batches, Numbering
+from privfair_cvx._encoder.tables.batches import Batch, Batches, Numbering, RowCount
 from privfair_cvx._encoder.tables.columns import DATE_READINGS, Column, distinct_rows
 from privfair_cvx._encoder.tables.few_people import naming
 from privfair_cvx._encoder.tables.limits import (
@@ -25,6 +25,7 @@ from privfair_cvx._encoder.tables.limits import (
     MAX_GROUPS,
     check_limit,
 )
+from privfair_cvx._encoder.tables.people import one_row_each
 from privfair_cvx._encoder.tables.values import Key, show
 
 POOL = "(other)"
@@ -41,7 +42,9 @@ _FEW_WHOLE_NUMBERS = 32
 _ROWS_A_CLASS = 5
 
 
-Edges = tuple[float, ...]  # Band i holds edges[i-1] < x ≤ edges[i].
+Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
+Edges = tuple[Finite, ...]  # Band i holds edges[i-1] < x ≤ edges[i].
+_Stored = Finite | str | None  # A key as a model file holds it.
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,21 @@ class Grouping:
     # For each column its bands' edges, or None if it is not banded. Empty if none is.
     edges: tuple[Edges | None, ...] = ()
     # The combinations that are groups of their own; the rest are pooled. None: no pooling.
-    kept: tuple[tuple[Key, ...], ...] | None = None
+    kept: tuple[tuple[_Stored, ...], ...] | None = None
+
+    def caveat(self, names: Sequence[str]) -> str:
+        """What a claim about the groups must add, if some of these columns were cut into bands."""
+        cuts = [
+            f"{name!r}, cut at {', '.join(map(show, edges))}"
+            for name, edges in zip(names, self.edges, strict=False)
+            if edges
+        ]
+        if not cuts:
+            return ""
+        return (
+            f"This is about the bands of {', and of '.join(cuts)}. It says nothing of differences "
+            "within a band."
+        )
 
 
 @dataclass(frozen=True)
@@ -61,7 +78,6 @@ class OutcomeReader:
     label: str
     label_edges: Edges | None  # None unless the label is continuous.
     grouping: Grouping
-    whole: bool  # Whether the weights of the whole table count people.
 
     def classes_of(self, label: Column) -> Column:
         """The label, or if it is continuous the numbers of its bands."""
@@ -97,7 +113,7 @@ class Groups:
 
     def combinations(
         self, columns: Sequence[Column], n_rows: int
-    ) -> tuple[np.ndarray, list[tuple[tuple[int, ...], tuple[Key, ...]]]]:
+    ) -> tuple[np.ndarray, list[tuple[tuple[int, ...], tuple[_Stored, ...]]]]:
         """Each row's place in a list of the combinations, each as its numbers and as its keys."""
         if not self._columns:
             most = MAX_GROUPS if self._kept is None else MAX_COMBINATIONS
@@ -154,11 +170,17 @@ class Groups:
             [
                 band_name(name, edges, int(key))
                 if edges is not None and isinstance(key, float)
-                else f"{name} = " * with_columns + value
+                else (f"{name} = {value}" if with_columns else value)
                 for (key,), value in zip(numbering.numbers, numbering.names(), strict=True)
             ]
             for name, edges, numbering in self._columns
         ]
+
+    def by_column(self, columns: Sequence[Column], n_rows: int) -> list[np.ndarray]:
+        """For each sensitive column, the number of each row's value or band, or −1 for none."""
+        index, found = self.combinations(columns, n_rows)
+        numbers = np.array([own for own, _ in found], dtype=int).reshape(len(found), len(columns))
+        return [np.where(c.missing(), -1, numbers[index, at]) for at, c in enumerate(columns)]
 
     def report_merges(self) -> None:
         """Say which different spellings were taken for one value."""
@@ -166,7 +188,7 @@ class Groups:
             numbering.report_merges("group")
 
 
-def _storable(key: Key) -> Key:
+def _storable(key: Key) -> _Stored:
     return str(key) if isinstance(key, Decimal) else key
 
 
@@ -205,47 +227,42 @@ class _Measurement:
         self._distinct: np.ndarray = np.empty(0)  # Only as many as it takes to decide.
         self.has_dates = False
 
-    def add(self, column: Column, weights: np.ndarray) -> None:
-        self._census.add(column, weights)
+    def add(self, column: Column, batch: Batch) -> None:
+        self._census.add(column, batch.weights, batch.heads)
         self.has_dates |= column.reading in DATE_READINGS
         numbers = column.numbers[np.unique(column.index)]
         self._distinct = np.union1d(self._distinct, numbers[~np.isnan(numbers)][: MAX_CLASSES + 1])
         self._distinct = self._distinct[: MAX_CLASSES + 1]
 
-    def edges(self, n_bands: int, most_whole: float, whole_weights: bool) -> Edges | None:
+    def edges(self, n_bands: int, most_whole: float) -> Edges | None:
         many = np.count_nonzero(self._distinct % 1) > _FEW_FRACTIONS
         if not (many or len(self._distinct) > most_whole):
             return None
         if self._census.is_identifier(alone=False, frequent=2):
             return None
         # A declared category gets no edges. A minimum of 2 gives no lone value a band.
-        edges = self._census.levels(n_bands, 0, min_count=2, whole=whole_weights).edges
+        edges = self._census.levels(n_bands, 0, min_count=2).edges
         if edges is None or not len(edges):
             return None
         # Whole numbers survive single precision, and "age ≤ 30" reads better than "age ≤ 30.5".
         return tuple(float(math.floor(edge) if self._census.is_whole else edge) for edge in edges)
 
 
-def find_outcomes(batches: Batches, whole: bool = True) -> OutcomeReader:
-    """Band the label, and each sensitive column, if it is continuous.
-
-    `whole` is False if these rows are part of a table whose weights are relative.
-    """
-    rows = row_count(whole)
+def find_outcomes(batches: Batches) -> OutcomeReader:
+    """Band the label, and each sensitive column, if it is continuous."""
+    rows = RowCount()
     columns: list[_Measurement] = []
-    for given in batches():
-        batch = rows.keep(given)
-        rows.whole &= are_whole(given.weights)
+    for batch in map(rows.keep, batches()):
         outcomes = [batch.label, *batch.sensitive]
         columns = columns or [_Measurement(column.name) for column in outcomes]
         for measurement, column in zip(columns, outcomes, strict=True):
-            measurement.add(column, batch.weights)
+            measurement.add(column, batch)
     if not rows.n_rows:
-        return OutcomeReader("", None, Grouping(), rows.whole)
+        return OutcomeReader("", None, Grouping())
     label, *sensitive = columns
     most_classes = np.clip(rows.size / _ROWS_A_CLASS, _FEW_WHOLE_NUMBERS, MAX_CLASSES)
-    label_edges = None if label.has_dates else label.edges(_LABEL_BANDS, most_classes, rows.whole)
-    edges = [column.edges(_GROUP_BANDS, _FEW_WHOLE_NUMBERS, rows.whole) for column in sensitive]
+    label_edges = None if label.has_dates else label.edges(_LABEL_BANDS, most_classes)
+    edges = [column.edges(_GROUP_BANDS, _FEW_WHOLE_NUMBERS) for column in sensitive]
     for measurement, own in zip(columns, [label_edges, *edges], strict=True):
         if own is not None:
             effect = (
@@ -260,9 +277,7 @@ def find_outcomes(batches: Batches, whole: bool = True) -> OutcomeReader:
                 PrivFairWarning,
                 stacklevel=2,
             )
-    return OutcomeReader(
-        label.name, label_edges, Grouping(tuple(edges) if any(edges) else ()), rows.whole
-    )
+    return OutcomeReader(label.name, label_edges, Grouping(tuple(edges) if any(edges) else ()))
 
 
 def with_pooling(
@@ -272,16 +287,12 @@ def with_pooling(
     if min_group_size is None:
         return outcomes
     grouping = outcomes.grouping
-    rows, groups = row_count(outcomes.whole), Groups(replace(grouping, kept=()))
-    counted: Counter[tuple[Key, ...]] = Counter()
-    weighed: dict[tuple[Key, ...], float] = {}
-    for batch in map(rows.keep, batches()):
+    rows, groups = RowCount(), Groups(replace(grouping, kept=()))
+    sizes: dict[tuple[_Stored, ...], float] = {}
+    for batch in map(rows.keep, one_row_each(batches)()):
         index, found = groups.combinations(batch.sensitive, len(batch.weights))
-        totals = zip(found, np.bincount(index), np.bincount(index, batch.weights), strict=True)
-        for (_, keys), count, weight in totals:
-            counted[keys] += count
-            weighed[keys] = weighed.get(keys, 0.0) + weight
-    sizes = weighed if rows.whole else counted
+        for (_, keys), size in zip(found, np.bincount(index, batch.heads), strict=True):
+            sizes[keys] = sizes.get(keys, 0.0) + size
     kept, pooled = sorted(sizes, key=lambda keys: -sizes[keys]), 0.0
     while kept and (sizes[kept[-1]] < min_group_size or 0 < pooled < min_group_size):
         pooled += sizes[kept.pop()]
@@ -290,11 +301,11 @@ def with_pooling(
     if not kept:
         raise InputError(
             f"min_group_size={min_group_size} leaves no two groups to compare: the largest has "
-            f"{max(sizes.values()):,.0f} of the {rows.size:,.0f} rows. Lower it."
+            f"{max(sizes.values()):,.0f} of the {rows.size:,.0f} people. Lower it."
         )
     warnings.warn(
-        f"Pooled the {len(sizes) - len(kept):,} smallest groups, of {pooled:,.0f} rows in all, as "
-        f"{POOL!r}. Every figure and promise is for the pool, and for no group within it.",
+        f"Pooled the {len(sizes) - len(kept):,} smallest groups, of {pooled:,.0f} people in all, "
+        f"as {POOL!r}. Every figure and promise is for the pool, and for no group within it.",
         PrivFairWarning,
         stacklevel=2,
     )
@@ -302,12 +313,12 @@ def with_pooling(
 
 
 def warn_of_small_groups(titles: Sequence[str], sizes: Iterable[float], share: float = 1) -> None:
-    """Name the groups on which no useful bound is possible. `sizes` count a `share` of the rows."""
-    sizes, about = [size / share for size in sizes], "about " * (share < 1)
+    """Name the groups on which no useful bound is possible. `sizes` count a `share` of them."""
+    sizes, about = [size / share for size in sizes], "about " if share < 1 else ""
     small = sorted((n, t) for t, n in zip(titles, sizes, strict=True) if n < FEWEST_TO_BOUND)
     if small and len(titles) > 1:
         listed = "; ".join(f"{title} ({about}{size:,.0f})" for size, title in small[:5])
-        fact = f"{len(small):,} group(s) have under {FEWEST_TO_BOUND} rows, too few to bound a gap"
+        fact = f"{len(small):,} group(s) have under {FEWEST_TO_BOUND} people, too few for a bound"
         advice = "A model file names its groups. Fit with min_group_size to pool them."
         message, anonymous = f"{fact}: {listed}. {advice}", f"{fact}. {advice}"
         warnings.warn(naming(max(small[0][0], 1), message, anonymous), stacklevel=2)

@@ -26,6 +26,7 @@ from privfair_cvx._encoder.quantise.combinations import (
     fit_cells,
 )
 from privfair_cvx._encoder.quantise.examples import Values
+from privfair_cvx._encoder.quantise.hidden_ids import Suspect
 from privfair_cvx._encoder.quantise.levels import Levels
 from privfair_cvx._encoder.quantise.outcomes import (
     Groups,
@@ -36,12 +37,12 @@ from privfair_cvx._encoder.quantise.outcomes import (
 )
 from privfair_cvx._encoder.quantise.scores import Scores, fit_scores
 from privfair_cvx._encoder.quantise.supplied import Learner
-from privfair_cvx._encoder.quantise.weights import row_count
 from privfair_cvx._encoder.tables import limits
 from privfair_cvx._encoder.tables.batches import Batches, Numbering, RowCount
 from privfair_cvx._encoder.tables.columns import Column
 from privfair_cvx._encoder.tables.few_people import naming
 from privfair_cvx._encoder.tables.limits import check_limit
+from privfair_cvx._encoder.tables.people import Headcount
 from privfair_cvx._model.sources.source import Source, name_axes
 
 Quantiser = CellQuantiser | Scores
@@ -63,6 +64,8 @@ _ROWS_A_SYMBOL, _MOST_SYMBOLS = 40, 64
 # The rows that exact cells need on average, for information and for decisions. A decision follows
 # the noise in each cell's counts all the way, where scores borrow from the neighbouring cells.
 _ROWS_A_CELL, _ROWS_A_DECIDING_CELL = 20, 200
+# To count a level's people in bounded memory, they share this many slots for each one needed.
+_SLOTS_A_PERSON = 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +76,7 @@ class Quantising:
     n_bins: int | None = None
     n_symbols: int | None = None
     min_count: int | None = None
+    ordinary_features: Any = None  # The features that are known not to name people.
     jointly: bool = False  # Keep apart the rows that differ in p(s,z|x), as equalized odds needs.
     decides: bool = False  # Whether each code is to be a decision.
     is_fair: bool = True  # Whether a weight or a budget limits unfairness.
@@ -102,7 +106,7 @@ class Quantised:
     """A quantiser with the table that it was fitted on."""
 
     quantiser: Quantiser
-    joint: np.ndarray  # [class, group, symbol], in rows.
+    joint: np.ndarray  # [class, group, symbol], in people.
     classes: list[Any]  # As plain values.
     labels: list[Any]  # The same, of the types that they were given in.
     groups: list[str]
@@ -111,7 +115,10 @@ class Quantised:
     totals: np.ndarray  # By symbol: the sum of a continuous label.
     n_rows: int
     scale: float  # Turns a weight into the units of `joint`.
-    cross_fitted: np.ndarray | None  # The symbol of each usable row, if not what it would get now.
+    # The usable rows, and their symbols. Under "scores" those are cross-fitted, and under "cells"
+    # equal rows are merged.
+    rows: Counts
+    symbols: np.ndarray
 
     @property
     def source(self) -> Source:
@@ -136,31 +143,14 @@ def quantise(
     outcomes = outcomes or find_outcomes(batches)
     rows, classes, groups, censuses = _survey(batches, outcomes, settings)
     min_count = settings.min_count or int(np.clip(math.sqrt(rows.size) / 2, 1, 20))
-    frequent = max(min_count, 2) / rows.scale
+    if rows.has_ids and settings.min_count is None:
+        min_count = max(min_count, 2)
     if settings.learner is None:
-        informative, fixed = _informative(censuses, frequent, min_count, rows.whole)
-        numeric = [census for census in informative if census.can_scale]
-        is_wide = len(numeric) >= WIDE and settings.quantiser != "cells" and not settings.n_bins
-        if is_wide:
-            way_out = "Fit on a sample of the rows."
-            check_limit(
-                rows.n_rows * len(numeric), _MAX_NUMBERS, "numbers in a wide table", way_out
-            )
-            informative = [census for census in informative if not census.can_scale]
-            fixed += [own.scaled(frequent, min_count, whole=rows.whole) for own in numeric]
-            settings = replace(settings, quantiser="scores")
-
-        def levels(n_bins: int) -> list[Levels]:
-            most = settings.n_bins or n_bins
-            found = [own.levels(most, frequent, min_count, whole=rows.whole) for own in informative]
-            return [own for own in (*found, *fixed) if own.n_used > 1 or own.scale is not None]
-
-        kind, columns = _choose(levels, settings, rows.size, len(classes))
+        kind, columns = _columns(censuses, settings, rows, len(classes), min_count)
+        if rows.has_ids:
+            columns = _held_by_enough(columns, batches, min_count)
     else:
-        kind, columns = (
-            "scores",
-            [Levels(own.name, own.position, None, (), True) for own in censuses],
-        )
+        kind, columns = "scores", [Levels(c.name, c.position, None, (), True) for c in censuses]
 
     def parts() -> Iterator[Counts]:
         for whole in batches():
@@ -169,16 +159,15 @@ def quantise(
             n = len(batch.weights)
             # Single precision halves the memory and the time of training.
             levels, values = read_rows(columns, read, n, settings.learner, np.float32)
+            amounts = amounts_of(batch.label) if outcomes.label_edges else 0
             settings.step("Reading rows")
             yield Counts(
                 levels,
                 classes.add([outcomes.classes_of(batch.label)], n).astype(np.int16),
                 groups.add(batch.sensitive, n).astype(np.int16),
                 batch.weights * rows.scale,
-                batch.weights if rows.whole else np.ones(n),
-                batch.weights
-                * rows.scale
-                * (amounts_of(batch.label) if outcomes.label_edges else 0),
+                Headcount(batch.heads, batch.person),
+                batch.weights * rows.scale * amounts,
                 values,
             )
 
@@ -206,7 +195,9 @@ def quantise(
             pairs = len(classes) * len(groups)
             check_limit(pairs, limits.MAX_PAIRS, "pairs of a class and a group", way_out)
         counts = Counts.join(list(parts()))
-        usual = _usual_symbols(rows.n_rows, len(classes), len(groups))
+        usual = _usual_symbols(
+            int(rows.size) if rows.has_ids else rows.n_rows, len(classes), len(groups)
+        )
         quantiser, symbols = fit_scores(
             columns,
             counts,
@@ -227,9 +218,10 @@ def quantise(
     check_limit(math.prod(shape), limits.MAX_JOINT, "classes × groups × symbols", way_out)
     places = np.ravel_multi_index((counts.s, counts.z, symbols), shape)
     joint = np.bincount(places, counts.weights, math.prod(shape)).reshape(shape)
-    sizes = np.bincount(counts.z, counts.people)
-    warn_of_small_groups(groups.names(with_columns=True), sizes, settings.share)
-    _warn_of_rare_classes(class_names, np.bincount(counts.s, counts.people)[class_order], min_count)
+    warn_of_small_groups(
+        groups.names(with_columns=True), counts.people.by(counts.z), settings.share
+    )
+    _warn_of_rare_classes(class_names, counts.people.by(counts.s)[class_order], min_count)
     return Quantised(
         quantiser,
         joint[class_order][:, group_order],
@@ -241,15 +233,16 @@ def quantise(
         np.bincount(symbols, counts.totals, quantiser.n_symbols),
         rows.n_rows,
         rows.scale,
-        symbols if kind == "scores" else None,
+        counts,
+        symbols,
     )
 
 
 def _warn_of_rare_classes(names: Sequence[Any], sizes: np.ndarray, min_count: int) -> None:
     if rare := [repr(name) for name, size in zip(names, sizes, strict=True) if size < min_count]:
         fact = (
-            f"{len(rare):,} class(es) have under {min_count} rows, and the model file names them "
-            "and shows which codes they get"
+            f"{len(rare):,} class(es) have under {min_count} people, and the model file names "
+            "them and shows which codes they get"
         )
         advice = "Merge or drop them."
         message, anonymous = f"{fact}: {', '.join(rare[:5])}. {advice}", f"{fact}. {advice}"
@@ -265,9 +258,10 @@ def _usual_symbols(n_rows: int, n_classes: int, n_groups: int) -> int:
 def _survey(
     batches: Batches, outcomes: OutcomeReader, settings: Quantising
 ) -> tuple[RowCount, Numbering, Groups, list[Census]]:
-    rows, classes = row_count(outcomes.whole), Numbering.of_classes()
-    groups = Groups(outcomes.grouping)
+    rows, classes = RowCount(), Numbering.of_classes()
+    groups, attributes = Groups(outcomes.grouping), Groups(outcomes.grouping)
     censuses: list[Census] = []
+    suspects: dict[tuple[int, int], Suspect] = {}
     for batch in map(rows.keep, batches()):
         width = len(batch.features)
         censuses = censuses or [Census(c.name, at, width) for at, c in enumerate(batch.features)]
@@ -275,8 +269,16 @@ def _survey(
         groups.add(batch.sensitive, len(batch.weights))
         for census, column in zip(censuses, batch.features, strict=True):
             if settings.learner is None:
-                census.add(column, batch.weights)
+                census.add(column, batch.weights, batch.heads)
                 settings.step("Surveying columns")
+        ordinary = batch.named(settings.ordinary_features, "ordinary feature")
+        for z, values in enumerate(attributes.by_column(batch.sensitive, len(batch.weights))):
+            for at, column in enumerate(batch.features):
+                if batch.person is None and column.name not in ordinary:
+                    suspect = Suspect(column, batch.sensitive[z].name)
+                    suspects.setdefault((at, z), suspect).add(column, values)
+    for suspect in suspects.values():
+        suspect.check()
     if settings.share < 1:
         rows.finish(unlabelled="They count only in the promise about parity.")
     else:
@@ -285,17 +287,56 @@ def _survey(
         raise InputError(
             f"The label has only one class, {classes.names()[0]!r}, so there is nothing to infer."
         )
+    if rows.has_ids and rows.size < 2:
+        raise InputError("The ids name only one person, so no one is left to test a model on.")
     classes.report_merges("label")
     groups.report_merges()
     return rows, classes, groups, censuses
 
 
+def _columns(
+    censuses: Sequence[Census], settings: Quantising, rows: RowCount, n_classes: int, min_count: int
+) -> tuple[str, list[Levels]]:
+    """The kind of quantiser, and the levels of the columns that it reads."""
+    frequent = max(min_count, 2) * rows.unit
+    informative, fixed = _informative(censuses, frequent, min_count)
+    numeric = [census for census in informative if census.can_scale]
+    if len(numeric) >= WIDE and settings.quantiser != "cells" and not settings.n_bins:
+        way_out = "Fit on a sample of the rows."
+        check_limit(rows.n_rows * len(numeric), _MAX_NUMBERS, "numbers in a wide table", way_out)
+        informative = [census for census in informative if not census.can_scale]
+        fixed += [census.scaled(frequent, min_count) for census in numeric]
+        settings = replace(settings, quantiser="scores")
+
+    def levels(n_bins: int) -> list[Levels]:
+        found = [own.levels(settings.n_bins or n_bins, frequent, min_count) for own in informative]
+        return [own for own in (*found, *fixed) if own.is_informative]
+
+    return _choose(levels, settings, rows, n_classes)
+
+
+def _held_by_enough(columns: Sequence[Levels], batches: Batches, min_count: int) -> list[Levels]:
+    """The columns without the levels that have enough rows, but of too few people.
+
+    People who share a slot count once, so no count is too high.
+    """
+    n_slots = _SLOTS_A_PERSON * min_count
+    members = [np.zeros((own.other + 1, n_slots), dtype=bool) for own in columns]
+    for whole in batches():
+        batch = whole.take(whole.usable())
+        assert batch.person is not None
+        for own, marks in zip(columns, members, strict=True):
+            marks[own.assign(batch.features[own.position]), batch.person % n_slots] = True
+    held = (own.held_by(marks, min_count) for own, marks in zip(columns, members, strict=True))
+    return [own for own in held if own.is_informative]
+
+
 def _informative(
-    censuses: Sequence[Census], frequent: float, min_count: int, whole: bool
+    censuses: Sequence[Census], frequent: float, min_count: int
 ) -> tuple[list[Census], list[Levels]]:
     """The columns that describe rows, and what is left of those like ids. It warns of the rest."""
     ids = [c for c in censuses if c.is_identifier(len(censuses) == 1, frequent)]
-    remains = {census: census.recurring(min_count, whole=whole) for census in ids}
+    remains = {census: census.recurring(min_count) for census in ids}
     empty = [c for c in censuses if c.is_empty]
     remarks = {
         "Ignored, since nearly every row has its own value, as with an id": [
@@ -322,21 +363,19 @@ def _n_cells(columns: Sequence[Levels]) -> int:
 
 
 def _choose(
-    levels: Callable[[int], list[Levels]], settings: Quantising, size: float, n_classes: int
+    levels: Callable[[int], list[Levels]], settings: Quantising, rows: RowCount, n_classes: int
 ) -> tuple[str, list[Levels]]:
     """The kind of quantiser and its columns. `levels` gives them for a number of bins."""
     fewest = int(np.clip(n_classes, _CELL_BINS[0], limits.MAX_BINS))
     coarsest = levels(fewest)
-    kind = settings.quantiser
+    kind, size = settings.quantiser, rows.size
     if kind == "auto":
         rows_a_cell = _ROWS_A_DECIDING_CELL if settings.decides else _ROWS_A_CELL
         few = _n_cells(coarsest) <= np.clip(size / rows_a_cell, 32, 512)
         if settings.decides and any(column.n_bins for column in coarsest):
             few = False  # Coarse bins could not follow the boundary between decisions.
-        few = few or len(coarsest) < 2
-        kind = (
-            "cells" if (few or size < _FEWEST_SCORED) and settings.n_symbols is None else "scores"
-        )
+        few = few or len(coarsest) < 2 or max(size, rows.n_rows) < _FEWEST_SCORED
+        kind = "cells" if few and settings.n_symbols is None else "scores"
     if kind == "scores":
         # Sorted, so that the order of the table's columns changes nothing.
         return kind, sorted(levels(limits.MAX_BINS), key=lambda column: column.name.casefold())

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -25,7 +25,7 @@ from privfair_cvx._encoder.quantise.centres import (
     without_thin,
 )
 from privfair_cvx._encoder.quantise.combinations import Counts
-from privfair_cvx._encoder.quantise.crossfit import Predictor, cross_fit
+from privfair_cvx._encoder.quantise.crossfit import Predictor, cross_fit, deal_folds
 from privfair_cvx._encoder.quantise.examples import Examples, Values, rows_of
 from privfair_cvx._encoder.quantise.levels import Levels
 from privfair_cvx._encoder.quantise.linear import LinearModel
@@ -163,19 +163,26 @@ def fit_scores(
     chosen = chosen[np.argsort(pairs[chosen], kind="stable")]
     levels, weights, people = rows.levels[chosen], rows.weights[chosen], rows.people[chosen]
     values, read = rows_of(rows.values, chosen), () if learner else columns
+    others = np.setdiff1d(np.arange(len(pairs)), chosen)
+    if rows.people.person is None:
+        folds, other_folds = deal_folds(chosen), None
+    else:
+        person = rows.people.person[np.append(chosen, others)]
+        folds, other_folds = np.split(deal_folds(person), [len(chosen)])
     with one_blas_thread() if len(levels) * len(columns) < _THREADED_CELLS else nullcontext():
         every = (
             Examples(read, levels, t[chosen].astype(int), weights, people, n, min_count, values)
             for t, n in targets
         )
-        fitted = [cross_fit(examples, learner, step) for examples in every]
-    scores = np.hstack([held_out for _, held_out in fitted])
+        fitted = [cross_fit(examples, folds, learner, step) for examples in every]
+    predictors, by_fold, held_out = zip(*fitted, strict=True)
+    scores = np.hstack(held_out)
     # A row that many people share has not been memorised, and must be counted where it will land:
     # the folds would scatter it over several symbols, and the saved model sends it all to one.
     index = _same_rows(levels, values)
-    shared = np.bincount(index, people)[index] >= _SHARED_BY
+    shared = people.by(index)[index] >= _SHARED_BY
     own = levels[shared], rows_of(values, shared)
-    scores[shared] = np.hstack([predictor.predict(*own) for predictor, _ in fitted])
+    scores[shared] = np.hstack([predictor.predict(*own) for predictor in predictors])
     # Where fairness moves the boundaries between classes, round clusters serve the solver better.
     has_rays = rule is not None and values is not None and n_classes > 2 and not jointly
     plane = None
@@ -186,17 +193,22 @@ def fit_scores(
         plane = None if chances is None else boundary(fine, mass, chances)
     if plane is not None:
         centres = along(plane, scores, people, max(n_groups, 2), min_count, rng)
-    elif has_rays and not (is_fair and _differ(scores[:, :n_classes], rows.z[chosen], people)):
+    elif has_rays and not (is_fair and _differ(scores[:, :n_classes], rows.z[chosen], weights)):
         centres = rays(scores, n_classes, people, max(n_groups, 2), min_count, rng)
     else:
         centres = clusters(scores, weights, people, n_symbols, min_count, rng)
 
-    quantiser = Scores(tuple(columns), tuple(predictor for predictor, _ in fitted), centres)
+    quantiser = Scores(tuple(columns), predictors, centres)
     symbols = np.empty(len(pairs), dtype=np.intp)
-    others = np.ones(len(pairs), dtype=bool)
-    others[chosen] = False
     symbols[chosen] = nearest(scores, centres)
-    symbols[others] = quantiser.symbols(rows.levels[others], rows_of(rows.values, others))
+    scorers = [(quantiser, others)]
+    if other_folds is not None:  # The saved predictors have seen other rows of these people.
+        scorers = [
+            (replace(quantiser, predictors=without), others[other_folds == fold])
+            for fold, without in enumerate(zip(*by_fold, strict=True))
+        ]
+    for scorer, rest in scorers:
+        symbols[rest] = scorer.symbols(rows.levels[rest], rows_of(rows.values, rest))
     return quantiser, symbols
 
 

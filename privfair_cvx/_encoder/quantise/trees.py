@@ -150,7 +150,7 @@ def grow_forest(examples: Examples, n_rounds: int) -> Forest:
     ranks = tuple(_ranks(examples, at) for at in range(n_columns))
     ranked = np.column_stack([ranks[at][levels[:, at]] for at in range(n_columns)])
     small, weights = len(target) < 5_000, examples.weights / examples.weights.mean()
-    rows_for_min_count = math.ceil(examples.min_count / examples.people.min())
+    rows_for_min_count = math.ceil(examples.min_count / examples.people.each.min())
     booster = HistGradientBoostingClassifier(
         learning_rate=0.1 if small else 0.2,
         max_iter=n_rounds,
@@ -166,7 +166,28 @@ def grow_forest(examples: Examples, n_rounds: int) -> Forest:
     copied, original = forest.predict(levels[:50])[:, present], booster.predict_proba(ranked[:50])
     if not np.allclose(copied, original, atol=1e-3):
         raise PrivFairError(_UNREADABLE)
-    return forest
+    if examples.people.person is None:
+        return forest
+    # scikit-learn counts the rows in a leaf, and many rows may be of one person.
+    rows = np.arange(len(target))
+    rounds = (
+        tuple(_pruned(tree, ranked, rows, examples) or 0.0 for tree in trees)
+        for trees in forest.rounds
+    )
+    return replace(forest, rounds=tuple(rounds))
+
+
+def _pruned(tree: Tree, ranked: np.ndarray, rows: np.ndarray, examples: Examples) -> Tree | None:
+    """The tree without the leaves that too few people reach, or None if no leaf is left."""
+    if not isinstance(tree, list):
+        return tree if examples.people[rows].total >= examples.min_count else None
+    column, threshold, left, right = tree
+    goes_left = ranked[rows, column] <= threshold
+    left = _pruned(left, ranked, rows[goes_left], examples)
+    right = _pruned(right, ranked, rows[~goes_left], examples)
+    if left is None or right is None:
+        return right if left is None else left
+    return [column, threshold, left, right]
 
 
 def rounds_of(booster: Any) -> tuple[tuple[Tree, ...], ...]:

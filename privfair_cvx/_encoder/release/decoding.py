@@ -53,29 +53,18 @@ def best_actions(gains: np.ndarray, p_s_given_u: np.ndarray) -> np.ndarray:
     return (p_s_given_u @ gains.T).argmax(axis=1)
 
 
-def _own_gains(utility: Any) -> np.ndarray | None:
-    return None if utility is None or isinstance(utility, str) else np.array(utility, dtype=float)
-
-
-def expected_gain(utility: Any, model: Model, p_su: np.ndarray) -> float | None:
-    """The mean gain of the model's actions, if it was fitted to a user's own matrix."""
-    if (gains := _own_gains(utility)) is None:
-        return None
-    return float((gains[best_actions(gains, model.p_s_given_u)] * p_su.T).sum())
-
-
 def warn_if_one_decision(model: Model) -> None:
     """Warn of a model that is perfectly fair only because it always decides the same."""
-    gains = _own_gains(model.settings.get("utility"))
-    decisions = model.decoder if gains is None else best_actions(gains, model.p_s_given_u)
-    shares = np.bincount(decisions, model.p_u)
+    gains = model.gains
+    decisions = model.decoder if gains is None else best_actions(gains, model.class_given_code)
+    shares = np.bincount(decisions, model.code_shares)
     if shares.max() < 1 - _NEVER or model.amounts is not None:
         return
     is_class = gains is None or len(gains) == len(model.classes)
     decision = repr(model.classes[shares.argmax()]) if is_class else f"action {shares.argmax()}"
     way_out = (
-        "The promise was weakened for want of rows. Add rows, or allow a larger budget."
-        if model.promise is not None and model.promise.is_weakened
+        "The promise was weakened for want of people. Add some, or allow a larger budget."
+        if model.is_weakened
         else "With a rare class, set utility to 'balanced_accuracy' or a matrix of gains, or use "
         "decode_proba."
     )
@@ -108,8 +97,8 @@ def code_numbers(codes: Any, n_codes: int) -> np.ndarray:
 
 def code_table(model: Model, decoded: np.ndarray) -> pd.DataFrame:
     """One row a code: its share, what it decodes to, and the probability of each class."""
-    columns = {"share": model.p_u, "decodes to": decoded}
-    if (gains := _own_gains(model.settings.get("utility"))) is not None:
-        columns["action"] = best_actions(gains, model.p_s_given_u)
-    chances = pd.DataFrame(model.p_s_given_u, columns=[f"p({own})" for own in model.classes])
+    columns = {"share": model.code_shares, "decodes to": decoded}
+    if (gains := model.gains) is not None:
+        columns["action"] = best_actions(gains, model.class_given_code)
+    chances = pd.DataFrame(model.class_given_code, columns=[f"p({own})" for own in model.classes])
     return pd.concat([pd.DataFrame(columns), chances], axis=1).rename_axis("code")

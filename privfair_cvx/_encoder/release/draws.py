@@ -15,7 +15,7 @@ import numpy as np
 
 from privfair_cvx._base.checks import check_count
 from privfair_cvx._base.errors import InputError, PrivFairWarning
-from privfair_cvx._encoder.release.ids import id_text, id_text_of_version_1
+from privfair_cvx._encoder.tables.ids import id_text, id_text_of_version_1
 
 MIN_KEY_BYTES = 16
 DRAW_BITS = 53  # All that a double holds.

@@ -6,7 +6,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,11 @@ _AS_WRITTEN = (
 )
 
 
+# What a table's weights are: not given, counts of people, or relative. In a table without weights,
+# each row weighs 1, or 0 in the part that leaves it out.
+Weighting = Literal["none", "counts", "relative"]
+
+
 @dataclass(frozen=True)
 class Batch:
     """Some rows of a table: X, S, the columns whose intersections are Z, and weights."""
@@ -30,6 +35,18 @@ class Batch:
     label: Column
     sensitive: Sequence[Column]
     weights: np.ndarray
+    weighting: Weighting = "none"
+    person: np.ndarray | None = None  # A number for each row, if the table has ids.
+
+    @property
+    def are_counts(self) -> bool:
+        """Whether each weight is a number of people."""
+        return self.weighting != "relative"
+
+    @property
+    def heads(self) -> np.ndarray:
+        """How many times each row counts, whatever its relative weight."""
+        return self.weights if self.are_counts else np.sign(self.weights)
 
     def usable(self) -> np.ndarray:
         """Which rows have a label and a positive weight."""
@@ -42,24 +59,31 @@ class Batch:
             self.label.take(rows),
             [column.take(rows) for column in self.sensitive],
             self.weights[rows],
+            self.weighting,
+            None if self.person is None else self.person[rows],
         )
 
-    def declared(self, categorical: Any) -> Batch:
-        """The batch with some columns, named or counted among the features, as categories."""
+    def named(self, given: Any, what: str) -> list[str]:
+        """The names of one column or several, each named or counted among the features."""
+        if given is None:
+            return []
         names = [column.name for column in (*self.features, self.label, *self.sensitive)]
-        if categorical is None:
-            return self
-        given = categorical if pd.api.types.is_list_like(categorical) else [categorical]
+        given = given if pd.api.types.is_list_like(given) else [given]
         places = {str(at): column.name for at, column in enumerate(self.features)}
         chosen = [name if isinstance(name, str) else places.get(str(name), name) for name in given]
         if strangers := [name for name in chosen if name not in names]:
-            raise unknown("categorical column", strangers[0], names)
+            raise unknown(what, strangers[0], names)
+        return chosen
+
+    def declared(self, categorical: Any) -> Batch:
+        """The batch with some columns as categories."""
+        chosen = self.named(categorical, "categorical column")
         label, *rest = (
             column.declared() if column.name in chosen else column
             for column in (self.label, *self.features, *self.sensitive)
         )
         n = len(self.features)
-        return Batch(rest[:n], label, rest[n:], self.weights)
+        return replace(self, features=rest[:n], label=label, sensitive=rest[n:])
 
     def categorical_roles(self) -> tuple[str, ...]:
         """The names of the label and the sensitive columns that are read as they are written."""
@@ -76,7 +100,19 @@ class Batch:
 Batches = Callable[[], Iterable[Batch]]
 
 
-def weights_of(column: Column) -> np.ndarray:
+def weighting_of(sample_weight: Any, counts: Any, ids: Any) -> Weighting:
+    """What the weights are, by which of these the user gave."""
+    if counts is None:
+        return "none" if sample_weight is None else "relative"
+    if sample_weight is not None or ids is not None:
+        raise InputError(
+            "Counts say how many different people a row stands for, so they go with neither "
+            "sample weights nor ids. Give only one of them."
+        )
+    return "counts"
+
+
+def weights_of(column: Column, weighting: Weighting) -> np.ndarray:
     """A column as row weights."""
     column = replace(column, asked="values")
     bad = np.flatnonzero(~(column.numbers >= 0))
@@ -85,42 +121,70 @@ def weights_of(column: Column) -> np.ndarray:
             f"Each weight must be a finite number, zero or more, and {column.name!r} has "
             f"{show(column.key(bad[0]))}."
         )
+    if weighting == "counts" and not are_whole(column.numbers):
+        raise InputError(
+            f"Counts must be whole numbers under 2⁵³, and those of {column.name!r} are not. Give "
+            "relative weights as sample_weight= or --sample-weight."
+        )
     return column.numbers[column.index]
 
 
+def are_whole(weights: np.ndarray) -> bool:
+    """Whether these could be counts, which a float holds exactly."""
+    return bool(((weights == np.floor(weights)) & (weights < 2**53)).all())
+
+
 class RowCount:
-    """Counts the rows that are used and left out, and judges what their weights mean."""
+    """Counts the rows that are used and left out, and the people that they stand for."""
 
     def __init__(self) -> None:
         self.n_rows = 0
-        self._n_unlabelled = 0
+        self.n_unlabelled = 0
         self._no_labels: set[Any] = set()  # The texts that were taken for a missing label.
         self._n_weightless = 0
         self._total = 0.0
-        self._smallest = np.inf
-        self.whole = True  # Whole weights say how often a row occurs; others are only relative.
+        self._heads = 0.0
+        self._named: set[int] = set()
+        self.weighting: Weighting = "none"
 
     def keep(self, batch: Batch) -> Batch:
         """Count a batch and return its usable rows."""
         unlabelled = batch.label.index[batch.label.missing()]
-        self._n_unlabelled += len(unlabelled)
+        self.n_unlabelled += len(unlabelled)
         self._no_labels.update(filter(_is_word, batch.label.values[np.unique(unlabelled)]))
         self._n_weightless += int((batch.weights == 0).sum())
         batch = batch.take(batch.usable())
         self.n_rows += len(batch.weights)
         self._total += float(batch.weights.sum())
-        self._smallest = min(self._smallest, batch.weights.min(initial=np.inf))
-        self.whole &= bool((batch.weights % 1 == 0).all())
+        self._heads += float(batch.heads.sum())
+        self.weighting = batch.weighting
+        if batch.person is not None:
+            self._named.update(np.unique(batch.person).tolist())
         return batch
 
     @property
+    def are_counts(self) -> bool:
+        """Whether each weight is a number of people."""
+        return self.weighting != "relative"
+
+    @property
+    def has_ids(self) -> bool:
+        """Whether the rows name their people."""
+        return bool(self._named)
+
+    @property
     def size(self) -> float:
-        """How many observations the rows stand for."""
-        return self._total if self.whole else self.n_rows
+        """How many people the rows stand for."""
+        return len(self._named) or self._heads
+
+    @property
+    def unit(self) -> float:
+        """The weight of an average row, or of one person if the weights are counts."""
+        return self._total / self._heads
 
     @property
     def scale(self) -> float:
-        """The factor that turns weights into numbers of observations."""
+        """The factor that turns weights into numbers of people."""
         return self.size / self._total
 
     def finish(self, unlabelled: str = "") -> None:
@@ -131,22 +195,15 @@ class RowCount:
         words = ", ".join(map(repr, sorted(self._no_labels)[:5]))
         cause = f" Read as missing: {words}. {_AS_WRITTEN}" if words else ""
         if not self.n_rows:
-            if self._n_unlabelled:
+            if self.n_unlabelled:
                 raise InputError(f"The label is missing in every row that has a weight.{cause}")
             raise InputError(
                 "Every sample weight is zero." if self._n_weightless else "The table has no rows."
             )
-        if self._n_unlabelled:
-            rows = f"{self._n_unlabelled:,} row(s) with no label."
+        if self.n_unlabelled:
+            rows = f"{self.n_unlabelled:,} row(s) with no label."
             message = (f"Found {rows} {unlabelled}" if unlabelled else f"Left out {rows}") + cause
             warnings.warn(message, PrivFairWarning, stacklevel=2)
-        if self.whole and self._smallest >= 100:
-            warnings.warn(
-                "Whole weights count as repeated rows, and the smallest here is "
-                f"{self._smallest:,.0f}. If these are survey weights, divide them by their mean.",
-                PrivFairWarning,
-                stacklevel=2,
-            )
 
 
 class Numbering:

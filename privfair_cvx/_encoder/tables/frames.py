@@ -13,8 +13,10 @@ import pandas as pd
 import pyarrow as pa
 
 from privfair_cvx._base.errors import InputError, PrivFairWarning, unknown
-from privfair_cvx._encoder.tables.batches import Batch, weights_of
+from privfair_cvx._encoder.tables.batches import Batch, weighting_of, weights_of
 from privfair_cvx._encoder.tables.columns import Column, as_numpy
+from privfair_cvx._encoder.tables.ids import id_text
+from privfair_cvx._encoder.tables.people import Ids
 from privfair_cvx._encoder.tables.values import find_name
 
 
@@ -144,15 +146,36 @@ def beside(data: Any, what: str, n_rows: int, *, single: bool = True) -> Frame:
 
 
 def batch_of(
-    features: Sequence[Column], n_rows: int, y: Any, sensitive_features: Any, sample_weight: Any
+    X: Any,
+    features: Sequence[Column],
+    n_rows: int,
+    y: Any,
+    sensitive_features: Any = None,
+    sample_weight: Any = None,
+    counts: Any = None,
+    ids: Any = None,
 ) -> Batch:
-    """scikit-learn's arguments as one batch."""
+    """scikit-learn's arguments as one batch. `features` are the columns to take of X."""
+    weights_given = {"sample_weight": sample_weight, "counts": counts}
+    check_aligned(X=X, y=y, sensitive_features=sensitive_features, ids=ids, **weights_given)
     if y is None:
         raise InputError("PrivFairEncoder requires y to be passed, but the target y is None.")
     sensitive: list[Column] = []
     if sensitive_features is not None:
         sensitive = beside(sensitive_features, "sensitive_features", n_rows, single=False).columns()
-    weights = np.ones(n_rows)
-    if sample_weight is not None:
-        weights = weights_of(beside(sample_weight, "sample_weight", n_rows).column(0))
-    return Batch(features, beside(y, "y", n_rows).column(0), sensitive, weights)
+    weighting, weights, person = weighting_of(sample_weight, counts, ids), np.ones(n_rows), None
+    for name, given in weights_given.items():
+        if given is not None:
+            weights = weights_of(beside(given, name, n_rows).column(0), weighting)
+    if ids is not None:
+        named = beside(ids, "ids", n_rows).column(0)
+        person = Ids().people(named)
+        for column in features:
+            if len(named.values) > 1 and _is_same(column, named):
+                raise InputError(f"{column.name!r} holds the ids. Leave it out of X.")
+    return Batch(features, beside(y, "y", n_rows).column(0), sensitive, weights, weighting, person)
+
+
+def _is_same(first: Column, second: Column) -> bool:
+    pairs = zip(first.values[first.index], second.values[second.index], strict=True)
+    return all(id_text(one) == id_text(other) for one, other in pairs)

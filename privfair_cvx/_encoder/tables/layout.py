@@ -92,6 +92,8 @@ def find_layout(sample: Sequence[Row], expected: Sequence[str], names: Sequence[
                 at, row = at + 1, max(row, below, key=filled)
         header, start = [_text(cell).lstrip("\ufeff") for cell in row], at + 1
     body = [row for row in sample[start:] if filled(row)]
+    if not names and _has_row_names(body, len(header)):
+        header = ["", *header]
     regular = sum(_fits(row, _needed(header), len(header)) for row in body)
     if len(body) > 2 and _is_heading(body[0], _without_repeats(body, header, names), names):
         start = sample.index(body[0], start) + 1
@@ -100,6 +102,18 @@ def find_layout(sample: Sequence[Row], expected: Sequence[str], names: Sequence[
     note = f"Skipped row {numbers} as a title, names or units." if skipped else ""
     regularity, headings = regular / len(body) if body else 1.0, [r for at, r in top if at < start]
     return Layout(header, start, n_found(header), regularity, note, headings)
+
+
+def _has_row_names(body: Sequence[Row], n_names: int) -> bool:
+    """Whether each row starts with a name of its own that the header omits, as R writes them.
+
+    A separator at the end of each row also adds a field, but that one is always empty. Under one
+    name, the separator may only be a space within a value.
+    """
+    is_one_longer = all(len(row) == n_names + 1 for row in body)
+    if len(body) < 2 or n_names < 2 or not is_one_longer or not any(_text(row[-1]) for row in body):
+        return False
+    return len({_text(row[0]) for row in body} - {""}) == len(body)
 
 
 def _without_repeats(body: Sequence[Row], header: Sequence[str], names: Sequence[str]) -> list[Row]:

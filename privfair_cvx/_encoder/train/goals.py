@@ -52,20 +52,39 @@ def problem_arguments(parameters: Mapping[str, Any]) -> dict[str, Any]:
     given = {
         name: parameters[name] for name in ("n_codes", "privacy", "fairness", *WEIGHTS, *BUDGETS)
     }
-    terms = [term for own in as_constraints(parameters["subject_to"]) for term in terms_in(own)]
-    limited = {_role(axis) for term in terms for axis in getattr(inner(term), "of", None) or ["Y"]}
-    on_fairness = ["alpha", "max_unfairness"]
-    if given["fairness"] == "demographic_parity":
-        on_fairness.append("max_total_variation")
-    if "Z" not in limited and all(given[name] is None for name in on_fairness):
+    if not _settles_fairness(parameters):
         given["alpha"] = DEFAULT_ALPHA
     # One code an action already limits the leakage, to the logarithm of their number.
-    is_private = "Y" in limited or _decides(parameters["utility"])
-    if not is_private and all(
-        given[name] is None for name in ("beta", "max_leakage", "ldp_epsilon")
-    ):
+    if not _settles_privacy(parameters) and not _decides(parameters["utility"]):
         given["beta"] = DEFAULT_BETA
     return given
+
+
+def wants_groups(parameters: Mapping[str, Any]) -> bool:
+    """Whether the parameters ask for fairness. By default they do, unless they ask for privacy."""
+    if parameters["alpha"] or "Z" in _limited(parameters):
+        return True
+    if any(parameters[name] is not None for name in ("max_unfairness", "max_total_variation")):
+        return True
+    return parameters["alpha"] is None and not _settles_privacy(parameters)
+
+
+def _settles_fairness(parameters: Mapping[str, Any]) -> bool:
+    names = ["alpha", "max_unfairness"]
+    if parameters["fairness"] == "demographic_parity":
+        names.append("max_total_variation")
+    return "Z" in _limited(parameters) or any(parameters[name] is not None for name in names)
+
+
+def _settles_privacy(parameters: Mapping[str, Any]) -> bool:
+    names = "beta", "max_leakage", "ldp_epsilon"
+    return "Y" in _limited(parameters) or any(parameters[name] is not None for name in names)
+
+
+def _limited(parameters: Mapping[str, Any]) -> set[str]:
+    """Which of S, Z and Y the terms of `subject_to` measure."""
+    terms = [term for own in as_constraints(parameters["subject_to"]) for term in terms_in(own)]
+    return {_role(axis) for term in terms for axis in getattr(inner(term), "of", None) or ["Y"]}
 
 
 def _role(axis: str) -> str:
@@ -102,6 +121,7 @@ class Goal:
                 raise InputError(
                     f"Give {own} as ldp_epsilon, which a saved model is checked against."
                 )
+        self.wants_groups = wants_groups(parameters)
         self.gaps = [budget for budget in self.budgets if is_gap(budget)]
         self.is_fair = bool(self.arguments["alpha"]) or any(
             _role(axis) == "Z" for own in self.budgets for t in terms_in(own) for axis in axes_of(t)
@@ -136,7 +156,7 @@ class Goal:
             )
         for budget in self.budgets:
             if is_gap(budget) and budget.limit <= 0:
-                raise InputError(f"No number of rows can promise {budget}. Allow a gap above 0.")
+                raise InputError(f"No number of people can promise {budget}. Allow a gap above 0.")
             if is_gap(budget) and budget.limit >= 1:
                 raise InputError(f"{budget} promises nothing. Give a share, such as 0.05 for 5%.")
             if not is_gap(budget) and any(isinstance(t, total_variation) for t in terms_in(budget)):

@@ -3,27 +3,37 @@
 from __future__ import annotations
 
 import math
+import zlib
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from privfair_cvx._base.errors import InputError
 from privfair_cvx._encoder.promise.prices import MOST_TESTED, Rule, choose_rule
 from privfair_cvx._encoder.promise.tally import Tally, as_read_by, tally_rows
 from privfair_cvx._encoder.promise.walk import (
-    SHARE_ASIDE,
     Choice,
     PromisedBudget,
-    Split,
-    Survey,
-    set_aside,
+    too_few_to_split,
     walk,
     warn_of_too_few,
 )
+from privfair_cvx._encoder.quantise.outcomes import Grouping, Groups
 from privfair_cvx._encoder.quantise.quantising import Quantised
 from privfair_cvx._encoder.release.decoding import best_actions, gains_of
 from privfair_cvx._encoder.release.model import Model, Promise
-from privfair_cvx._encoder.tables.batches import Batch, Batches
+from privfair_cvx._encoder.tables.batches import Batch, Batches, RowCount
+from privfair_cvx._encoder.tables.people import (
+    IN_RUNS,
+    Runs,
+    dealt,
+    evenly,
+    evidence_assumption,
+    one_row_each,
+)
+from privfair_cvx._encoder.tables.values import Key
 from privfair_cvx._encoder.train.goals import Goal
 from privfair_cvx._model.language.results import Result
 from privfair_cvx._model.terms.catalog.distortion import distortion
@@ -31,25 +41,61 @@ from privfair_cvx._solve.program import Program
 
 # How many channels lie on a promise's path after the fairest. A convex program is solved quickly.
 _STEPS, _STEPS_IF_CONVEX = 8, 25
-# Rows that choose the rule as well as test it deserve a larger share.
-_SHARE_IF_CHOOSING = 0.5
-# A tenth more rows than the least, since the split and the groups' sizes vary.
-_SPARE_ROWS = 1.1
+# The share of the people to set aside. Those who choose the rule as well as test it deserve more.
+_SHARE_ASIDE, _SHARE_IF_CHOOSING = 0.3, 0.5
+# With fewer people, one of the two parts could hold a single class, or nothing.
+_FEWEST_PEOPLE = 40
+_FEW_VALUES = 20  # More than the ways in which a table spells two values.
+# A tenth more people than the least, since the split and the groups' sizes vary.
+_SPARE_PEOPLE = 1.1
+
+
+@dataclass(frozen=True)
+class Split:
+    """A table in two parts."""
+
+    fitted: Batches  # It holds every row, with no weight on those set aside.
+    aside: Batches  # It holds one row of each person.
+    share: float  # Each person's chance of being set aside.
+    rows: RowCount  # Of the whole table.
 
 
 def split_for(goal: Goal, batches: Batches, seed: int) -> Split:
-    """Set aside half the rows if they are to choose the rule, and otherwise three in ten."""
+    """Set aside half the people if they are to choose the rule, and otherwise three in ten."""
     assert goal.confidence is not None
-    survey, share = Survey.of(batches), SHARE_ASIDE
-    if goal.has_one_gap and survey.rows.whole and survey.rows.size <= MOST_TESTED:
-        term = goal.gaps[0].term
-        sizes = survey.n_values | {"S": survey.n_classes, "Z": math.prod(survey.n_values.values())}
-        n_actions = survey.n_classes if isinstance(goal.utility, str) else len(goal.utility)
-        is_pair = math.prod(sizes[axis] for axis in term.of) == 2
+    rows, checksum, share = RowCount(), 0, _SHARE_ASIDE
+    # These only tell two values from more, so they stop growing soon after.
+    values: dict[str, set[Key]] = defaultdict(set)
+    for batch in batches():
+        labelled = rows.keep(batch)
+        checksum = zlib.crc32(batch.weights.astype("<f8").tobytes(), checksum)
+        for axis, column in [("S", labelled.label), *((c.name, c) for c in labelled.sensitive)]:
+            values[axis].update(map(column.key, np.unique(column.index)[:_FEW_VALUES].tolist()))
+    if goal.has_one_gap and rows.are_counts and rows.size <= MOST_TESTED:
+        term, sizes = goal.gaps[0].term, {axis: len(own) for axis, own in values.items()}
+        sizes["Z"] = math.prod(size for axis, size in sizes.items() if axis != "S")
+        n_actions = sizes.get("S") if isinstance(goal.utility, str) else len(goal.utility)
+        is_pair = math.prod(sizes.get(axis, 0) for axis in term.of) == 2
         if n_actions == 2 and is_pair and None not in term.given.values():
             share = _SHARE_IF_CHOOSING
-    limit = min(gap.limit for gap in goal.gaps)
-    return set_aside(batches, survey, share, seed, goal.confidence, limit)
+    if 0 < rows.size < _FEWEST_PEOPLE:
+        raise too_few_to_split(rows.size, share, goal.confidence, min(g.limit for g in goal.gaps))
+    # The stream is apart from the quantiser's. Without the checksum, one seed would divide a row
+    # of a table of counts with the same luck in every sample.
+    stream = [seed, 1, checksum if rows.size > rows.n_rows else 0]
+    fitted, aside = dealt(batches, [share, 1 - share], 0, stream)
+    return Split(evenly(fitted), one_row_each(aside, seed), share, rows)
+
+
+def check_independent(batches: Batches, grouping: Grouping) -> None:
+    """Refuse a promise from rows whose order shows that they are not different people."""
+    runs, groups = Runs(), Groups(grouping)
+    for batch in batches():
+        if batch.weighting == "counts" or batch.person is not None:
+            return
+        runs.add(groups.add(batch.sensitive, len(batch.weights)))
+    if runs.are_many_and_long:
+        raise InputError(f"No promise can be made. {IN_RUNS}")
 
 
 def with_unlabelled(table: Quantised, blank: Model, split: Split) -> Quantised:
@@ -57,14 +103,14 @@ def with_unlabelled(table: Quantised, blank: Model, split: Split) -> Quantised:
 
     Each is shared among the classes as the labelled rows of its symbol are.
     """
-    if not split.survey.has_unlabelled:
+    if not split.rows.n_unlabelled:
         return table
 
     def unlabelled() -> Iterator[Batch]:
         for batch in as_read_by(blank, split.fitted()):
             yield batch.take(batch.label.missing())
 
-    tally = tally_rows(blank, unlabelled(), table.numbering, whole=split.rows.whole)
+    tally = tally_rows(blank, unlabelled(), table.numbering)
     known = np.array(table.numbering.order()) < len(table.groups)
     p_zy = tally.unlabelled_weights[known, :-1] * table.scale
     counts = table.joint.sum(axis=1, keepdims=True)
@@ -82,7 +128,7 @@ def promised(
     """
     assert goal.confidence is not None
     source, aside = table.source, as_read_by(blank, split.aside())
-    tally = tally_rows(blank, aside, table.numbering, whole=split.rows.whole)
+    tally = tally_rows(blank, aside, table.numbering)
     budgets = [
         PromisedBudget(str(gap), gap.limit, tally.compare_as(gap.term, table.classes))
         for gap in goal.gaps
@@ -100,13 +146,20 @@ def promised(
     )
     channel = choice.kept * choice.result.channel
     channel[:, _fallback_code(goal, table, choice.result)] += 1 - choice.kept
-    texts = tuple(budget.text for budget in budgets)
-    promise = Promise(goal.confidence, texts, round(tally.size), choice.strength)
+    assumption = evidence_assumption(split.rows.weighting, split.rows.has_ids)
+    bands = blank.grouping.caveat(blank.sensitive)
+    promise = Promise(
+        confidence=goal.confidence,
+        budgets=tuple(budget.text for budget in budgets),
+        n_rows=round(tally.size),
+        strength=choice.strength,
+        assumption=f"{assumption} {bands}".strip(),
+    )
     return choice.result, channel, promise
 
 
 def _by_price(
-    goal: Goal, table: Quantised, tally: Tally, budget: PromisedBudget, n_rows: float, seed: int
+    goal: Goal, table: Quantised, tally: Tally, budget: PromisedBudget, n_people: float, seed: int
 ) -> Choice | None:
     """The rule that the rows set aside choose, or None unless two groups meet two actions."""
     assert goal.confidence is not None
@@ -114,7 +167,9 @@ def _by_price(
     gains = gains_of(goal.utility, source.p_s, table.classes)
     if not goal.has_one_gap or gains is None or len(gains) != 2 or others or len(aside.sizes) != 2:
         return None
-    if not tally.rows.whole or tally.size > MOST_TESTED or len(tally.names) > len(table.groups):
+    if not tally.rows.are_counts or tally.size > MOST_TESTED:
+        return None
+    if len(tally.names) > len(table.groups):
         return None
     weights = np.pad(source.joint, [(0, 1), (0, 0), (0, 1)])
     on_fitted = replace(tally, weights=weights, unlabelled_weights=0 * tally.unlabelled_weights)
@@ -130,8 +185,8 @@ def _by_price(
     strength = 1.0 if np.ptp(rule.chances) == 0 else rule.strength
     if strength < 1:
         usual = rule.strength_by_size if rule.strength_by_size < 1 else strength
-        needed = _SPARE_ROWS * n_rows / usual**2
-        warn_of_too_few(budget, goal.confidence, strength, n_rows, needed)
+        needed = _SPARE_PEOPLE * n_people / usual**2
+        warn_of_too_few(budget, goal.confidence, strength, n_people, needed)
     return Choice(result, strength, strength)
 
 

@@ -13,18 +13,31 @@ import numpy as np
 
 from privfair_cvx._base.checks import check_count
 from privfair_cvx._base.errors import InputError, PrivFairWarning
+from privfair_cvx._base.interrupts import heeding_interrupts
 from privfair_cvx._base.progress import progress_bar
-from privfair_cvx._encoder.promise.bounds import weight_assumption
-from privfair_cvx._encoder.quantise.outcomes import OutcomeReader, find_outcomes, with_pooling
+from privfair_cvx._encoder.audit.streams import Disclosure, Streams
+from privfair_cvx._encoder.promise.tally import as_read_by, tally_rows
+from privfair_cvx._encoder.quantise.outcomes import (
+    Groups,
+    OutcomeReader,
+    find_outcomes,
+    with_pooling,
+)
 from privfair_cvx._encoder.quantise.quantising import Quantised, Quantising, quantise
 from privfair_cvx._encoder.quantise.supplied import Learner
 from privfair_cvx._encoder.release.decoding import best_actions, gains_of, warn_if_one_decision
 from privfair_cvx._encoder.release.draws import EPSILON_TOLERANCE, drawn_epsilon
-from privfair_cvx._encoder.release.model import DRAW_VERSION, Amounts, Model, Names
+from privfair_cvx._encoder.release.model import Amounts, Model, Names
 from privfair_cvx._encoder.tables.batches import Batches
 from privfair_cvx._encoder.tables.limits import MAX_CODES
+from privfair_cvx._encoder.tables.people import as_fitted
 from privfair_cvx._encoder.train.goals import Goal
-from privfair_cvx._encoder.train.promising import promised, split_for, with_unlabelled
+from privfair_cvx._encoder.train.promising import (
+    check_independent,
+    promised,
+    split_for,
+    with_unlabelled,
+)
 from privfair_cvx._model.divergences.built_in import as_divergence
 from privfair_cvx._model.language.results import Result
 from privfair_cvx._model.language.statement import as_constraints
@@ -43,28 +56,22 @@ class Fit:
     table: Quantised
     fitted: Batches  # The table, with no weight on the rows that were set aside.
     n_rows: int  # With those set aside.
+    disclosure: Disclosure | None  # What a person's codes reveal, if the table has ids.
 
 
-def train(batches: Batches, names: Names, parameters: Mapping[str, Any], weighted: bool) -> Fit:
-    """Quantise the rows and solve for the channel, under the encoder's parameters.
-
-    `weighted` says that the user gave the rows weights.
-    """
-    with progress_bar(parameters["progress"], "Fitting") as bar:
+def train(batches: Batches, names: Names, parameters: Mapping[str, Any]) -> Fit:
+    """Quantise the rows and solve for the channel, under the encoder's parameters."""
+    with heeding_interrupts(), progress_bar(parameters["progress"], "Fitting") as bar:
 
         def step(doing: str) -> None:
             bar.set_description_str(doing, refresh=False)
             bar.update()
 
-        return _train(batches, names, parameters, weighted, step)
+        return _train(batches, names, parameters, step)
 
 
 def _train(
-    batches: Batches,
-    names: Names,
-    parameters: Mapping[str, Any],
-    weighted: bool,
-    step: Callable[[str], None],
+    batches: Batches, names: Names, parameters: Mapping[str, Any], step: Callable[[str], None]
 ) -> Fit:
     # Bad settings are refused before any row is read.
     check_count("n_codes", parameters["n_codes"], 1, MAX_CODES)
@@ -77,16 +84,20 @@ def _train(
         jointly=goal.is_joint,
         decides=goal.decides,
         is_fair=goal.is_fair,
-        learner=None if estimator is None else Learner(estimator, names.are_given),
+        learner=None if estimator is None else Learner(estimator, names.features_are_named),
         step=step,
     )
 
-    split = None if goal.confidence is None else split_for(goal, batches, settings.seed)
-    if split is not None:
-        settings = replace(settings, share=1 - split.share)
-    fitted = batches if split is None else split.fitted
-    outcomes = find_outcomes(fitted, whole=split is None or split.rows.whole)
-    outcomes = with_pooling(outcomes, batches, parameters["min_group_size"])
+    if goal.confidence is None:
+        split, fitted = None, as_fitted(batches)
+    else:
+        split = split_for(goal, batches, settings.seed)
+        settings, fitted = replace(settings, share=1 - split.share), split.fitted
+    outcomes = find_outcomes(fitted)
+    # The people set aside count towards a group's size too.
+    outcomes = with_pooling(outcomes, batches if split else fitted, parameters["min_group_size"])
+    if split is not None and not parameters["independent_rows"]:
+        check_independent(batches, outcomes.grouping)
     table = quantise(fitted, settings, outcomes, goal.rule)
     if len(table.groups) < 2:
         _report_one_group(names, goal)
@@ -102,18 +113,26 @@ def _train(
         if not goal.is_joint:
             table = with_unlabelled(table, blank, split)
         result, channel, promise = promised(goal, table, split, blank, settings.seed)
-        if weighted:
-            promise = replace(promise, assumption=weight_assumption(outcomes.whole))
         model = replace(model_of(channel), promise=promise)
     _report_trouble(model, result)
-    return Fit(model, result, table, fitted, table.n_rows if split is None else split.rows.n_rows)
+
+    step("Counting symbols")
+    every_row = tally_rows(model, as_read_by(model, batches()), Groups(model.grouping))
+    model = replace(model, checksums=every_row.checksums)
+    rows, disclosure = table.rows, None
+    if rows.people.person is not None:
+        streams = Streams()
+        streams.add(rows.people.person, rows.z, table.symbols, rows.people.each)
+        disclosure = streams.disclosure(model.rows)
+    return Fit(model, result, table, fitted, every_row.rows.n_rows, disclosure)
 
 
 def _quantising(parameters: Mapping[str, Any]) -> Quantising:
     seed = parameters["random_state"]
     if isinstance(seed, np.random.RandomState | np.random.Generator):
         seed = int.from_bytes(seed.bytes(4))
-    given = {name: parameters[name] for name in ("quantiser", "n_bins", "n_symbols", "min_count")}
+    names = "quantiser", "n_bins", "n_symbols", "min_count", "ordinary_features"
+    given = {name: parameters[name] for name in names}
     return Quantising(**given, seed=secrets.randbits(32) if seed is None else seed)
 
 
@@ -139,15 +158,15 @@ def _model(
         means = np.divide(totals @ channel, p_u, out=np.full(width, totals.sum()), where=p_u > 0)
         amounts = Amounts(outcomes.label_edges, tuple(means.tolist()))
     return Model(
-        names,
-        table.quantiser,
-        channel,
-        p_u,
-        p_s_given_u,
-        tuple(table.classes),
-        tuple(table.groups),
-        settings=plain_settings(parameters),
-        draw_version=DRAW_VERSION,
+        **vars(names),
+        parameters=plain_settings(parameters),
+        quantiser=table.quantiser,
+        channel=channel,
+        code_shares=p_u,
+        class_given_code=p_s_given_u,
+        classes=tuple(table.classes),
+        groups=tuple(table.groups),
+        draw_version=2,
         decisions=decisions,
         amounts=amounts,
         grouping=outcomes.grouping,
@@ -181,10 +200,10 @@ def _report_one_group(names: Names, goal: Goal) -> None:
     cause = "holds one group only" if names.sensitive else "was not passed"
     if goal.confidence is not None:
         raise InputError(f"sensitive_features {cause}, so there is no gap to make a promise about.")
-    if goal.arguments["alpha"] != 0:
+    if goal.wants_groups:
         warnings.warn(
-            f"sensitive_features {cause}, so the codes are private and not fair. "
-            "If that is intended, set alpha to 0.",
+            f"sensitive_features {cause}, so nothing makes the codes fair. If that is intended, "
+            "set alpha to 0.",
             PrivFairWarning,
             stacklevel=4,
         )
@@ -221,6 +240,8 @@ def plain_settings(parameters: Mapping[str, Any]) -> dict[str, Any]:
 
 def plain_setting(value: Any) -> Any:
     """A parameter as JSON. A random generator, or an infinite budget, becomes null."""
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
     if isinstance(value, numbers.Integral):
         return int(value)
     if isinstance(value, numbers.Real):

@@ -161,8 +161,11 @@ class _BuiltIn(FDivergence):
     def __init__(self, forms: Forms) -> None:
         self._forms = forms
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return divergence, (self.name,)
+    def __getstate__(self) -> str:
+        return self.name
+
+    def __setstate__(self, name: str) -> None:
+        vars(self).update(vars(divergence(name)))
 
 
 def divergence(name: str | Callable[[Any], Any], parameter: float | None = None) -> FDivergence:

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
-from types import MappingProxyType
 from typing import Any, ClassVar
 
 from privfair_cvx._base.checks import ROUNDING, as_count, as_number
@@ -56,7 +55,7 @@ class Statement(Stated):
     n_codes: int | None = None
     floor: float = 0.0
     # What a preset calls a term's value and its weight, for tables and advice.
-    _names: ClassVar[Mapping[Term, tuple[str, str]]] = MappingProxyType({})
+    _names: ClassVar[tuple[tuple[Term, tuple[str, str]], ...]] = ()
 
     def __post_init__(self) -> None:
         if not isinstance(self.source, Source):
@@ -181,7 +180,8 @@ class Statement(Stated):
     @property
     def _term_names(self) -> list[str]:
         """What tables call each term."""
-        return _distinct([self._names.get(term, [label(term)])[0] for term in self._terms])
+        names = dict(self._names)
+        return _distinct([names.get(term, [label(term)])[0] for term in self._terms])
 
     @property
     def _constraint_names(self) -> list[str]:

@@ -19,6 +19,7 @@ from privfair_cvx._model.sources.outcomes import Outcomes
 from privfair_cvx._model.terms.forms import Conic, Pieces, Price, linked
 from privfair_cvx._model.terms.roles import Cost, LevelledCost, ZeroLimit
 
+_AT_ONCE = 256  # How many symbols' own codes are held in memory together.
 _FEW_ENTRIES = 20_000  # A smaller matrix is quicker to multiply when it is dense.
 
 
@@ -53,7 +54,7 @@ class NormalForm(Cost):
 
     def by_argument(self, rows: Array) -> Array:
         """From [use × argument, u] to [argument, use, u], as an atom takes it."""
-        return rows.reshape(-1, self._arity, rows.shape[-1]).swapaxes(0, 1)
+        return rows.reshape(len(rows) // self._arity, self._arity, rows.shape[-1]).swapaxes(0, 1)
 
     def by_code(self, channel: Array) -> Array:
         return self.of_rates(self.outcomes.rates(channel))
@@ -64,9 +65,16 @@ class NormalForm(Cost):
 
     def extremes(self) -> tuple[float, float]:
         """Merging codes never raises the sum, so these are the constant channel's and U = Y's."""
-        n_symbols = len(self.outcomes.p)
-        copied = sum(self.by_code(columns).sum(axis=1) for columns in revealing_codes(n_symbols))
-        return self.total(np.ones((n_symbols, 1))), float(np.max(copied)) if self.width else 0.0
+        outcomes, n_symbols = self.outcomes, len(self.outcomes.p)
+        if not self.width:
+            return 0.0, 0.0
+        if outcomes.is_data:
+            batches: Any = revealing_codes(n_symbols)
+        else:
+            batches = np.array_split(outcomes.given_k, n_symbols // _AT_ONCE + 1, axis=1)
+        copied = sum(self.of_rates(rates).sum(axis=1) for rates in batches)
+        least = 0.0 if self._at_zero.independence else self.total(np.ones((n_symbols, 1)))
+        return least, float(np.max(copied))
 
     def at_zero(self) -> ZeroLimit:
         return self._at_zero
@@ -143,7 +151,7 @@ class Leakage(NormalForm, LevelledCost):
         return level, level / self._multiple
 
 
-def revealing_codes(n_symbols: int, at_once: int = 256) -> Iterator[Array]:
+def revealing_codes(n_symbols: int) -> Iterator[Array]:
     """The columns of the channel U = Y, a few at a time, since all of them can fill the memory."""
-    for start in range(0, n_symbols, at_once):
-        yield np.eye(n_symbols, min(at_once, n_symbols - start), -start)
+    for start in range(0, n_symbols, _AT_ONCE):
+        yield np.eye(n_symbols, min(_AT_ONCE, n_symbols - start), -start)

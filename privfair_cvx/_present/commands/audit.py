@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import dataclasses
 import json
-import math
 import sys
 import warnings
 from collections.abc import Sequence
@@ -42,7 +41,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--pos-label",
         metavar="VALUE",
-        help="the decision that counts as being selected (default: the second of two classes)",
+        help="the favourable decision (default: rates are of the second of two classes, and the "
+        "four-fifths ratio is the worse of the two)",
     )
     group = parser.add_argument_group("guarding a deployment")
     group.add_argument(
@@ -80,6 +80,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.drift_only and arguments.max_drift is None:
         raise InputError("--drift-only needs a limit to check, such as --max-drift 0.1.")
 
+    from privfair_cvx._base.records.values import strict_json
     from privfair_cvx._files.model_file import load_model
 
     with noting() as notes:
@@ -94,37 +95,36 @@ def run(arguments: argparse.Namespace) -> int:
         from privfair_cvx._present.reports.audit import audit_page
 
         audit_page(audit, model, table=arguments.data, notes=notes).write(arguments.report)
-    print(_as_json(audit) if arguments.json else audit)
+    print(json.dumps(strict_json(dataclasses.asdict(audit))) if arguments.json else audit)
     return _verdict(audit, arguments) if arguments.check else 0
 
 
 def _audit(model: Model, arguments: argparse.Namespace) -> Audit:
     from privfair_cvx._encoder.audit.auditing import Request, audit_model
 
-    names = model.names
-    expected = [*names.features, arguments.label or names.label]
-    expected += split(arguments.sensitive) or names.sensitive
-    table = open_given(arguments.data, arguments, expected, names.headerless)
+    expected = [*model.features, arguments.label or model.label]
+    expected += split(arguments.sensitive) or model.sensitive
+    table = open_given(arguments.data, arguments, expected, model.names)
     features = [table.find(column.name) for column in model.quantiser.columns]
     if arguments.label:
         label: str | None = table.find(arguments.label)
     else:
-        label = next(iter(_models_columns(table, [names.label], "labels", "--label")), None)
+        label = next(iter(_models_columns(table, [model.label], "labels", "--label")), None)
     sensitive = find_columns(table, arguments.sensitive) or _models_columns(
-        table, names.sensitive, "groups", "--sensitive"
+        table, model.sensitive, "groups", "--sensitive"
     )
-    weight = table.find(arguments.sample_weight) if arguments.sample_weight else None
     if not (features or label or sensitive):
         raise InputError(f"The model reads no column, and {table.path} has no labels or groups.")
     request = Request(
-        label=label or names.label,
+        label=label or model.label,
         sensitive=tuple(sensitive),
-        is_weighted=weight is not None,
+        independent_rows=arguments.independent_rows,
         subject_to=[] if arguments.drift_only else arguments.subject_to,
         max_drift=arguments.max_drift,
         pos_label=arguments.pos_label,
     )
-    return audit_model(model, labelled_batches(table, features, label, sensitive, weight), request)
+    batches = labelled_batches(table, features, label, sensitive, arguments)
+    return audit_model(model, batches, request)
 
 
 def _models_columns(table: Table, names: Sequence[str], role: str, flag: str) -> list[str]:
@@ -145,16 +145,6 @@ def _models_columns(table: Table, names: Sequence[str], role: str, flag: str) ->
     message = f"{lacks}, so the figures that need {role} are left out. "
     warnings.warn(f"{message}To use another column, pass {flag}.", PrivFairWarning, stacklevel=2)
     return []
-
-
-def _as_json(audit: Audit) -> str:
-    figures = dataclasses.asdict(audit)
-    if math.isinf(audit.leakage):
-        figures["leakage"] = None
-    for check in figures["budgets"]:
-        if check["measured"] is not None and not math.isfinite(check["measured"]):
-            check["measured"] = str(check["measured"])
-    return json.dumps(figures, allow_nan=False)
 
 
 def _verdict(audit: Audit, arguments: argparse.Namespace) -> int:

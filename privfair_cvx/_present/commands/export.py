@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Check the model, and write the file."""
-    from privfair_cvx._encoder.export.targets import export
+    from privfair_cvx._files.exporting import export
 
     export(arguments.output, arguments.model, to=arguments.to)
     # Not on standard output, which may be where the file went.

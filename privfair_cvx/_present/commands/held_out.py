@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from privfair_cvx._base.errors import InputError
-from privfair_cvx._present.commands.fit import _settings as encoder_settings
+from privfair_cvx._present.commands.fit import encoder_settings
 from privfair_cvx._present.commands.problem_options import LEVERS, check_paths
 from privfair_cvx._present.commands.report_option import check_report, noting
 from privfair_cvx._present.commands.table_options import training_table
@@ -51,7 +51,7 @@ def add_held_out_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--confidence", type=float, metavar="P", help="make each fit a promise")
     group.add_argument(
-        "--min-group-size", type=int, metavar="N", help="pool the groups of under N rows as one"
+        "--min-group-size", type=int, metavar="N", help="pool the groups of under N people as one"
     )
 
 
@@ -103,11 +103,10 @@ def _frontier(arguments: argparse.Namespace) -> HeldOutFrontier:
 
     from privfair_cvx._encoder.audit.frontier import N_FOLDS, held_out_frontier
     from privfair_cvx._encoder.estimator import PrivFairEncoder, fit_batches
-    from privfair_cvx._encoder.promise.tally import as_read_by
 
     def trial(changes: dict[str, Any], training: Batches, held_out: Batches) -> Any:
         model = fit_batches(PrivFairEncoder(**settings | changes), training, names).model
-        return model, as_read_by(model, held_out())
+        return model, held_out
 
     n_folds = N_FOLDS if arguments.n_folds is None else arguments.n_folds
     parameters = PrivFairEncoder(**settings).get_params(deep=False)

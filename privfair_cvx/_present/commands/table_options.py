@@ -36,13 +36,18 @@ def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_role_arguments(parser: argparse.ArgumentParser, *, required: bool) -> Any:
-    """Flags for the label, the groups and the weights. Returns their group."""
+    """Flags for the label, the groups, the people and the weights. Returns their group."""
     group = parser.add_argument_group("columns")
     group.add_argument("--label", metavar="COL", required=required, help="the column to predict")
     sensitive = "the columns of the groups to treat alike; several form their intersections"
-    add_columns_argument(group, "--sensitive", sensitive, required=required)
+    add_columns_argument(group, "--sensitive", sensitive)
+    group.add_argument("--id", metavar="COL", help="the person of each row, if some have several")
+    group.add_argument("--sample-weight", metavar="COL", help="each row's weight")
+    group.add_argument("--counts", metavar="COL", help="how many people each row stands for")
     group.add_argument(
-        "--sample-weight", metavar="COL", help="each row's weight; whole numbers count people"
+        "--independent-rows",
+        action="store_true",
+        help="each row is another person, although the groups come in runs",
     )
     return group
 
@@ -52,6 +57,7 @@ def add_table_arguments(parser: argparse.ArgumentParser, *, required: bool = Tru
     group = add_role_arguments(parser, required=required)
     add_columns_argument(group, "--features", "the columns to encode (default: all others)")
     add_columns_argument(group, "--exclude", "columns to leave out of the features")
+    add_columns_argument(group, "--ordinary-features", "features that look like ids and are not")
     add_reading_arguments(parser)
     group = parser.add_argument_group(
         "sorting rows into symbols (chosen from the table unless given)"
@@ -72,6 +78,7 @@ def add_table_arguments(parser: argparse.ArgumentParser, *, required: bool = Tru
 def quantising_flags(arguments: argparse.Namespace) -> dict[str, Any]:
     """The quantising flags that were given, under the encoder's names."""
     given = {name: getattr(arguments, name) for name in _QUANTISING}
+    given["ordinary_features"] = split(arguments.ordinary_features) or None
     return {name: value for name, value in given.items() if value is not None}
 
 
@@ -109,38 +116,58 @@ def labelled_batches(
     features: Sequence[str],
     label: str | None,
     sensitive: Sequence[str],
-    weight: str | None,
-) -> Iterator[Batch]:
+    arguments: argparse.Namespace,
+) -> Batches:
     """A table's rows, a chunk at a time. With no `label`, each row's is missing."""
     import numpy as np
 
-    from privfair_cvx._encoder.tables.batches import Batch, weights_of
+    from privfair_cvx._encoder.tables.batches import Batch, weighting_of, weights_of
     from privfair_cvx._encoder.tables.columns import Column
+    from privfair_cvx._encoder.tables.people import Ids
 
-    for chunk in table.chunks([*features, *sensitive, *filter(None, [label, weight])]):
-        columns = {name: table.column(chunk, name) for name in chunk}
-        n_rows = len(next(iter(columns.values())))
-        yield Batch(
-            [columns[name] for name in features],
-            columns[label] if label else Column.of("", np.full(n_rows, np.nan)),
-            [columns[name] for name in sensitive],
-            weights_of(columns[weight]) if weight else np.ones(n_rows),
-        )
+    weighting, ids = weighting_of(arguments.sample_weight, arguments.counts, arguments.id), Ids()
+    weight, person = _about_rows(table, arguments)
+
+    def read() -> Iterator[Batch]:
+        for chunk in table.chunks([*features, *sensitive, *filter(None, [label, weight, person])]):
+            columns = {name: table.column(chunk, name) for name in chunk}
+            n_rows = len(next(iter(columns.values())))
+            yield Batch(
+                [columns[name] for name in features],
+                columns[label] if label else Column.of("", np.full(n_rows, np.nan)),
+                [columns[name] for name in sensitive],
+                weights_of(columns[weight], weighting) if weight else np.ones(n_rows),
+                weighting,
+                ids.people(columns[person]) if person else None,
+            )
+
+    return read
 
 
-def training_table(path: str, arguments: argparse.Namespace) -> tuple[Batches, Names]:
+def _about_rows(table: Table, arguments: argparse.Namespace) -> list[str | None]:
+    """The table's columns of weights and of ids, or None for one that it is not said to have."""
+    given = arguments.sample_weight or arguments.counts, arguments.id
+    return [table.find(name) if name else None for name in given]
+
+
+def training_table(
+    path: str, arguments: argparse.Namespace, *, needs_groups: bool = True
+) -> tuple[Batches, Names]:
     """The rows to fit on, and the names of their columns."""
     from privfair_cvx._encoder.release.model import Names
     from privfair_cvx._encoder.tables.limits import check_features
 
-    if not arguments.label or not split(arguments.sensitive):
-        raise InputError("A table needs --label and --sensitive.")
+    if not arguments.label or (needs_groups and not split(arguments.sensitive)):
+        raise InputError(
+            "A table needs --label and --sensitive. A fit that asks only for privacy, as with "
+            "--ldp-epsilon, can do without --sensitive."
+        )
     expected = [arguments.label, *split(arguments.sensitive), *split(arguments.features)]
     table = open_given(path, arguments, expected)
     label, sensitive = table.find(arguments.label), find_columns(table, arguments.sensitive)
-    weight = table.find(arguments.sample_weight) if arguments.sample_weight else None
+    weight, person = _about_rows(table, arguments)
     others = [name for name in table.columns if name not in (label, weight, *sensitive)]
-    excluded = find_columns(table, arguments.exclude)
+    excluded = [*find_columns(table, arguments.exclude), person]
     chosen = find_columns(table, arguments.features) if arguments.features else others
     features = [name for name in chosen if name not in excluded]
     if not features:
@@ -151,12 +178,13 @@ def training_table(path: str, arguments: argparse.Namespace) -> tuple[Batches, N
     declared = tuple(name for name in (label, *sensitive) if name in table.categorical)
     headerless = tuple(split(arguments.names))
     names = Names(tuple(features), True, label, tuple(sensitive), headerless, declared)
-    return lambda: labelled_batches(table, features, label, sensitive, weight), names
+    return labelled_batches(table, features, label, sensitive, arguments), names
 
 
 def source_from_table(path: str, arguments: argparse.Namespace) -> Source:
     """The source that `fit` would solve for. It follows --fairness and --seed, if there are any."""
     from privfair_cvx._encoder.quantise.quantising import Quantising, quantise
+    from privfair_cvx._encoder.tables.people import as_fitted
 
     settings = Quantising(
         **quantising_flags(arguments),
@@ -164,4 +192,4 @@ def source_from_table(path: str, arguments: argparse.Namespace) -> Source:
         seed=getattr(arguments, "seed", None) or 0,
     )
     batches, _ = training_table(path, arguments)
-    return quantise(batches, settings).source
+    return quantise(as_fitted(batches), settings).source

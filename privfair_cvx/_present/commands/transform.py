@@ -62,8 +62,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     key = None if arguments.id is None else check_key(read_bytes(arguments.key_file).strip())
     model = load_model(arguments.model)
-    expected = [*model.names.features, *split(arguments.keep)]
-    table = open_given(arguments.data, arguments, expected, model.names.headerless)
+    expected = [*model.features, *split(arguments.keep)]
+    table = open_given(arguments.data, arguments, expected, model.names)
     features = [table.find(column.name) for column in model.quantiser.columns]
     kept = find_columns(table, arguments.keep)
     ids = [] if key is None else [table.find(arguments.id)]

@@ -72,11 +72,11 @@ def subject_of(item: Any, plot: str, also: str = "", *, needs_channel: bool = Tr
         data = " | ".join(map(str, levels.columns)), [" | ".join(row) for row in levels.to_numpy()]
     return Subject(
         model.channel,
-        model.p_u,
+        model.code_shares,
         None if item.result_ is None else item.result_.problem.program,
         {
-            _LABEL: (model.names.label, model.classes),
-            _GROUP: (", ".join(model.names.sensitive) or "group", model.groups),
+            _LABEL: (model.label, model.classes),
+            _GROUP: (", ".join(model.sensitive) or "group", model.groups),
             _DATA: data,
         },
         data,

@@ -21,7 +21,8 @@ _Claims = list[tuple[str, str]]
 def audit_page(audit: Audit, model: Model, *, table: str, notes: Sequence[str]) -> Page:
     """Describe a model's audit on the file `table`, with the warnings that it gave."""
     page = Page(f"Audit of the codes that predict {listed([audit.label])}")
-    labelled = f" ({audit.n_labelled:,} with a label)" * (0 < audit.n_labelled < audit.n_rows)
+    is_mixed = 0 < audit.n_labelled < audit.n_rows
+    labelled = f" ({audit.n_labelled:,} with a label)" if is_mixed else ""
     lead = [
         f"On the {audit.n_rows:,} records of {Path(table).name}{labelled}, "
         f"{sections.performance(audit)}.",
@@ -34,14 +35,15 @@ def audit_page(audit: Audit, model: Model, *, table: str, notes: Sequence[str]) 
     _budgets(page, audit)
     sections.what_is_released(page, model)
     page.heading("What it costs")
-    gap = wording.GAP * bool(audit.groups)
+    gap = wording.GAP if audit.groups else ""
     page.paragraph(f"Each figure is an exact average over the random draws of codes. {gap}")
     sections.measured_costs(page, audit)
     _drift(page, audit)
 
     protected, one_record = wording.privacy_of_one(model.rows)
     proved, unproved = _limits(audit)
-    proved += sections.promised(model) + [one_record] * protected
+    proved += sections.promised(model)
+    (proved if protected else unproved).append(one_record)
     page.heading("What is proved")
     page.points(proved or [("Nothing.", "These records support no limit.")])
 
@@ -49,12 +51,12 @@ def audit_page(audit: Audit, model: Model, *, table: str, notes: Sequence[str]) 
     unproved += [
         (
             "That these records are a fair test.",
-            "A limit for the population needs records drawn independently from it, and not used "
-            "to fit or to choose the model. The audit cannot check that.",
+            "A limit for the population needs people drawn independently from it, and not used "
+            "to fit or to choose the model. The audit notices only the plainest breaches of that.",
         ),
         ("That these are the best codes.", "That is a matter for the certificate of the fit."),
     ]
-    page.points(unproved + [one_record] * (not protected) + wording.caveats(audit.fairness))
+    page.points(unproved + wording.caveats(audit.fairness))
 
     page.heading("Technical details")
     wording.terms_table(page, audit, audit.privacy, audit.fairness)
@@ -83,10 +85,8 @@ def _budgets(page: Page, audit: Audit) -> None:
     rows = []
     for check in audit.budgets:
         if check.measured is None:
-            # The reason may list the groups.
-            rows.append(
-                [check.budget, "", f"{check.verdict}. {check.note * (not hides_labels(audit))}"]
-            )
+            reason = "" if hides_labels(audit) else check.note  # It may list the groups.
+            rows.append([check.budget, "", f"{check.verdict}. {reason}"])
         else:
             shown = "withheld" if hides_labels(audit) else figures_of(check)
             rows.append([check.budget, shown, f"{check.verdict} for {check.scope}. {check.note}"])

@@ -7,6 +7,7 @@ saved. A figure that comes from the solver's table is called an estimate.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from privfair_cvx import plots
@@ -34,10 +35,11 @@ def fit_page(
     """Describe an encoder that was just fitted on the file `table`, with the warnings it gave."""
     model, result, certificate = fit.model, fit.result, encoder.certificate_
     assert certificate is not None
-    audit = audit_training_rows(model, batches)
+    audit = audit_training_rows(model, batches, with_proxies=bool(model.sensitive))
+    audit = replace(audit, disclosure=fit.disclosure)  # The fit's is from cross-fitted symbols.
     odds = Odds.of_channel(fit.table.source, model.channel, model.decoder)
 
-    page = Page(f"Codes that predict {listed([model.names.label])}")
+    page = Page(f"Codes that predict {listed([model.label])}")
     page.paragraph(
         f"This model replaces each record with one random code. On the {audit.n_rows:,} training "
         f"records of {Path(table).name}, {sections.performance(audit)}. "
@@ -72,35 +74,33 @@ def fit_page(
     proved, unproved = _claims(model, audit, certificate)
     page.heading("What is proved")
     page.points(proved or [("Nothing.", "The records support no limit, and no proof closed.")])
-    if not _is_weakened(model):
+    if not model.is_weakened:
         page.figure(plots.certificate, encoder, _caption(model, certificate))
     page.heading("What is not proved")
     page.points(unproved + wording.caveats(audit.fairness))
 
     page.heading("Technical details")
     wording.terms_table(page, audit, audit.privacy, audit.fairness)
-    settings = {**model.settings, **problem_arguments(model.settings)}
+    settings = {**model.parameters, **problem_arguments(model.parameters)}
     wording.settings_table(page, {name: settings[name] for name in wording.ENCODER_SETTINGS})
-    status = "weakened" if _is_weakened(model) else result.status
+    status = "weakened" if model.is_weakened else result.status
     page.paragraph(f"The method was {result.method}, and the fit ended with the status {status}.")
     sections.provenance(page, model, table)
     return page
-
-
-def _is_weakened(model: Model) -> bool:
-    return model.promise is not None and model.promise.is_weakened
 
 
 def _estimates(page: Page, model: Model, odds: Odds, hides_gap: bool) -> None:
     page.heading("Beside releasing more", level=3)
     page.paragraph("For comparison, here is what releasing the kind of record itself would do.")
     guesses = {
-        listed([model.names.label]): (odds.accuracy_before, odds.accuracy, odds.accuracy_in_full),
-        listed(model.names.sensitive): (odds.group_before, odds.group, odds.group_in_full),
+        listed([model.label]): (odds.accuracy_before, odds.accuracy, odds.accuracy_in_full),
+        listed(model.sensitive): (odds.group_before, odds.group, odds.group_in_full),
         "the kind of record": (odds.symbol_before, odds.symbol, 1.0),
     }
+    if not model.sensitive:
+        del guesses[listed([])]
     rows = [[f"Guessing {name}", *map(percent, chances)] for name, chances in guesses.items()]
-    if not hides_gap:
+    if model.sensitive and not hides_gap:
         rows.append(["Gap between groups", *map(points, (0.0, odds.gap, odds.gap_in_full))])
     page.table(["Estimates", "With nothing", "With the code", "With the kind"], rows)
 
@@ -134,7 +134,7 @@ def _claims(model: Model, audit: Audit, certificate: Certificate) -> tuple[_Clai
             text = f"The saved model does not meet it on the training records.{found}"
             unproved.append((f"The budget {check.budget}.", text))
     best = "That these are the best codes."
-    if _is_weakened(model):
+    if model.is_weakened:
         unproved.append((best, "They were weakened, and more records would allow better ones."))
     else:
         proved += [_optimality(model, certificate)] if certificate.feasible else []
@@ -163,7 +163,7 @@ def _optimality(model: Model, certificate: Certificate) -> tuple[str, str]:
 
 
 def _caption(model: Model, certificate: Certificate) -> str:
-    if not certificate.n_cells or model.settings["utility"] != "information":
+    if not certificate.n_cells or model.parameters["utility"] != "information":
         return "The score of these codes, beside the proved limit on the score of any others."
     if (certificate.problem.source.p_s > 0).sum() == 3:
         return (

@@ -38,7 +38,7 @@ def held_out_page(front: HeldOutFrontier, *, table: str, notes: Sequence[str]) -
 
     page.heading("What it costs")
     page.paragraph(
-        f"The records were dealt at random into {front.n_folds} folds. For each setting and each "
+        f"The people were dealt at random into {front.n_folds} folds. For each setting and each "
         "fold, a model was fitted on the other folds and measured on that one. Each figure is the "
         "mean over the folds."
     )

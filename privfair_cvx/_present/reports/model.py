@@ -9,7 +9,6 @@ from pathlib import Path
 
 from privfair_cvx import __version__, plots
 from privfair_cvx._base.rounding import outwards
-from privfair_cvx._encoder.audit.auditing import weakening
 from privfair_cvx._encoder.audit.results import Audit, GroupAudit
 from privfair_cvx._encoder.release.model import Model
 from privfair_cvx._encoder.tables.few_people import FEWEST_SHOWN
@@ -68,14 +67,14 @@ def treatment(audit: Audit, records: str) -> str:
 
 def warnings_shown(page: Page, model: Model, notes: Sequence[str]) -> None:
     """That the model was weakened, if it was, and every warning that the command printed."""
-    for note in dict.fromkeys(filter(None, [weakening(model), *notes])):
+    for note in dict.fromkeys(filter(None, [model.weakening, *notes])):
         page.paragraph(note, "warning")
 
 
 def what_is_released(page: Page, model: Model) -> None:
     """The section that describes a model, from nothing that its file does not hold."""
     features = [column.name for column in model.quantiser.columns]
-    unread = [name for name in model.names.features if name not in features]
+    unread = [name for name in model.features if name not in features]
     page.heading("What is released")
     page.paragraph(
         f"The model reads {listed(features, len(features)) if features else 'no column'}, and "
@@ -85,15 +84,15 @@ def what_is_released(page: Page, model: Model) -> None:
     )
     if unread:
         page.paragraph(f"It was also given {listed(unread, len(unread))}, and does not use them.")
-    header = ["Code", "Estimated share", f"Guess of {listed([model.names.label])}"]
+    header = ["Code", "Estimated share", f"Guess of {listed([model.label])}"]
     rows = []
-    for code in codes_in_use(model.p_u):
+    for code in codes_in_use(model.code_shares):
         s = model.decoder[code]
-        guess = [model.classes[s], percent(model.p_s_given_u[code, s])]
+        guess = [model.classes[s], percent(model.class_given_code[code, s])]
         if model.amounts is not None:
             guess = [f"an estimated mean of {model.amounts.means[code]:.4g}"]
-        rows.append([code, percent(model.p_u[code]), *guess])
-    page.table(header + ["Estimated chance of being right"] * (model.amounts is None), rows)
+        rows.append([code, percent(model.code_shares[code]), *guess])
+    page.table(header if model.amounts else [*header, "Estimated chance of being right"], rows)
 
 
 def measured_costs(page: Page, audit: Audit) -> None:
@@ -132,6 +131,8 @@ def measured_costs(page: Page, audit: Audit) -> None:
         f"{percent(audit.second_draw_disagreement)} of the time. Encoding with a key gives each "
         "person the same draw every time, but two people with alike records can still differ."
     )
+    if audit.disclosure is not None:
+        page.paragraph(f"{audit.disclosure} An AUC of 0.5 is chance, and 1 is certainty.")
     if audit.groups:
         _groups(page, audit)
         _attributes(page, shown)
@@ -143,7 +144,7 @@ def _groups(page: Page, audit: Audit) -> None:
     page.heading("Group by group", level=3)
     if hides_labels(audit):
         page.paragraph(
-            f"No figure here describes under {FEWEST_SHOWN} records: small groups are merged, and "
+            f"No figure here describes under {FEWEST_SHOWN} people: small groups are merged, and "
             "errors within a true label are withheld. They could give away a person's label."
         )
     if not shown.groups:
@@ -185,9 +186,10 @@ def _errors(group: GroupAudit, audit: Audit) -> tuple[float | None, float | None
     """A group's two error rates, each only if enough records stand behind it."""
     if group.label_rates is None or audit.pos_label not in audit.classes:
         return None, None
-    n_positive = round(group.n_labelled * group.label_rates[audit.classes.index(audit.pos_label)])
+    n_labelled = min(group.n_labelled, group.n_people)
+    n_positive = round(n_labelled * group.label_rates[audit.classes.index(audit.pos_label)])
     return (
-        group.false_positive_rate if group.n_labelled - n_positive >= FEWEST_SHOWN else None,
+        group.false_positive_rate if n_labelled - n_positive >= FEWEST_SHOWN else None,
         group.false_negative_rate if n_positive >= FEWEST_SHOWN else None,
     )
 
@@ -203,13 +205,14 @@ def _selection(page: Page, audit: Audit, *, has_errors: bool, remark: str) -> No
     )
     page.paragraph(
         f"A person is selected if the decision is {chosen}. If another decision is the favourable "
-        f"one, audit with --pos-label.{errors * has_errors}"
+        f"one, audit with --pos-label.{errors if has_errors else ''}"
     )
     if (ratio := audit.four_fifths_ratio) is not None:
         side = "meets" if ratio >= _FOUR_FIFTHS else "falls short of"
         page.paragraph(
-            f"The lowest selection rate is {_rounded_down(ratio)} of the highest{remark}. That "
-            f"{side} the four-fifths rule, a rule of thumb for adverse impact in US employment law."
+            f"The lowest rate of {listed([audit.four_fifths_label])} is {_rounded_down(ratio)} of "
+            f"the highest{remark}. That {side} the four-fifths rule, a rule of thumb for adverse "
+            "impact in US employment law. Unless a decision was named, it is the worse of the two."
         )
 
 
@@ -227,12 +230,14 @@ def _attributes(page: Page, audit: Audit) -> None:
             own.name,
             points(own.total_variation),
             points(own.parity_difference),
-            "none" if own.four_fifths_ratio is None else _rounded_down(own.four_fifths_ratio),
+            "none"
+            if own.four_fifths_ratio is None
+            else f"{_rounded_down(own.four_fifths_ratio)}, of {listed([own.four_fifths_label])}",
         ]
         for own in audit.attributes
     ]
     gaps = ["Gap under the worst rule", "Gap in the model's guesses"]
-    page.table(["Column", *gaps, "Lowest selection rate over highest"], rows)
+    page.table(["Column", *gaps, "Lowest rate over highest"], rows)
 
 
 def _proxies(page: Page, audit: Audit) -> None:
@@ -254,19 +259,11 @@ def promised(model: Model) -> list[tuple[str, str]]:
     if (promise := model.promise) is None:
         return []
     text = (
-        "In the population that the training records were drawn from, every rule that sees "
-        f"only the code keeps within {listed(promise.budgets)}, where Z is the group by "
-        f"{listed(model.names.sensitive)}. That was tested on "
-        f"{promise.n_rows:,} records that were set aside. It assumes independent records, a "
-        "population that does not change, and that this fit was not picked from many."
+        f"{promise} Z is the group by {listed(model.sensitive)}, and the limit holds for "
+        "every rule that sees only the code. The population must not change, and this fit must "
+        "not have been picked from many."
     )
-    weakened = "The model was weakened to keep it." if promise.is_weakened else None
-    return [
-        (
-            f"A promise about new people, with {100 * promise.confidence:g}% confidence.",
-            " ".join(filter(None, [text, promise.assumption, weakened])),
-        )
-    ]
+    return [(f"A promise about new people, with {100 * promise.confidence:g}% confidence.", text)]
 
 
 def provenance(page: Page, model: Model, table: str) -> None:

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from privfair_cvx._encoder.audit.figures import four_fifths_ratio
+from privfair_cvx._encoder.audit.figures import four_fifths
 from privfair_cvx._encoder.audit.results import Audit, GroupAudit
 from privfair_cvx._encoder.tables.few_people import FEWEST_SHOWN
 from privfair_cvx._model.sources.chances import pair_distances
 
 
 def has_small_groups(audit: Audit) -> bool:
-    """Whether some group has too few rows for any figure of its own."""
-    return any(group.n_rows < FEWEST_SHOWN for group in audit.groups)
+    """Whether some group has too few people for any figure of its own."""
+    return any(group.n_people < FEWEST_SHOWN for group in audit.groups)
 
 
 def hides_labels(audit: Audit) -> bool:
@@ -38,12 +38,15 @@ def as_shown(audit: Audit) -> Audit:
     if len(groups) < 2:
         gaps = ("total_variation", "parity_difference", "four_fifths_ratio", "worst_pair")
         return replace(shown, groups=(), **dict.fromkeys(gaps))  # type: ignore[arg-type]
-    rates = None if audit.pos_label is None else [group.selection_rate for group in groups]
+    # The ratio is of the same decision as before: the one that selects, or else the other of two.
+    rates = np.array([group.selection_rate or 0.0 for group in groups])
+    label = audit.four_fifths_label
+    rates_by_label = {label: rates if label == audit.pos_label else 1 - rates}
     return replace(
         shown,
         total_variation=float(pair_distances(np.array([g.code_shares for g in groups])).max()),
         parity_difference=float(np.ptp([g.prediction_rates for g in groups], axis=0).max()),
-        four_fifths_ratio=four_fifths_ratio(rates),
+        **four_fifths({} if label is None else rates_by_label),
         worst_pair=audit.worst_pair if titles.issuperset(audit.worst_pair or ()) else None,
     )
 
@@ -65,10 +68,10 @@ def _merged(groups: Sequence[GroupAudit]) -> list[GroupAudit]:
     If those are still too few, the next smallest joins them. Merely leaving them out would not
     do, since subtracting the other groups from the totals would bring them back.
     """
-    by_size = sorted(groups, key=lambda group: -group.n_rows)
+    by_size = sorted(groups, key=lambda group: -group.n_people)
     joined: list[GroupAudit] = []
     while by_size and (
-        by_size[-1].n_rows < FEWEST_SHOWN or sum(g.n_rows for g in joined) < FEWEST_SHOWN
+        by_size[-1].n_people < FEWEST_SHOWN or sum(g.n_people for g in joined) < FEWEST_SHOWN
     ):
         joined.append(by_size.pop())
 
@@ -79,13 +82,14 @@ def _merged(groups: Sequence[GroupAudit]) -> list[GroupAudit]:
 
     largest = joined[-1]
     names = [f"{own}, and {len(joined) - 1:,} smaller" for own in (largest.name, largest.title)]
-    if largest.n_rows < FEWEST_SHOWN:
+    if largest.n_people < FEWEST_SHOWN:
         names = [f"{len(joined):,} small groups together"] * 2
     together = replace(
         largest,
         name=names[0],
         title=names[1],
         n_rows=sum(group.n_rows for group in joined),
+        n_people=sum(group.n_people for group in joined),
         accuracy=mean("accuracy"),
         selection_rate=mean("selection_rate"),
         prediction_rates=tuple(mean("prediction_rates")),

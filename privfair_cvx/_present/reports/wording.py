@@ -152,7 +152,8 @@ def privacy_of_one(channel: Array) -> tuple[bool, tuple[str, str]]:
             "A limit for every single record.",
             f"No code is more than {factor:,.2f} times as likely for one record as for any other "
             f"(local differential privacy, with ε = {shown}). The nearer that factor is to "
-            "1, the less a code can reveal. It holds for records never seen too.",
+            "1, the less a code can reveal. It holds for records never seen too, and for one "
+            "release: each further code of a person adds another ε.",
         )
     return False, ON_AVERAGE_ONLY
 

@@ -130,7 +130,7 @@ def _with(program: Statement, position: int, constraint: Constraint) -> Statemen
     constraints = list(program.subject_to)
     constraints[position] = constraint
     changed = replace(program, subject_to=constraints)
-    object.__setattr__(changed, "_names", dict(program._names))
+    object.__setattr__(changed, "_names", program._names)
     return changed
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from privfair_cvx._base.errors import InputError, unknown
-from privfair_cvx._model.language.instance import Budget, Instance
+from privfair_cvx._model.language.instance import FEW_PARTS, Budget, Instance
 from privfair_cvx._model.terms.roles import Linear, Measure, Reward
 from privfair_cvx._solve.local import gradient, newton
 from privfair_cvx._solve.local.run import Run
@@ -72,7 +72,8 @@ def _newton_codes(instance: Instance) -> int:
 def _conic_codes(instance: Instance) -> int:
     """The most codes for which the costs and the cones fit in a conic solver."""
     cones = [budget.cone for budget in instance.budgets if budget.cone is not None]
-    posed = [instance.measures[j] for j in instance.costs if j not in instance.working_parts]
+    costs = [instance.measures[j] for j in instance.costs]
+    posed = [cost for cost in costs if getattr(cost, "n_parts", 1) <= FEW_PARTS]
     rows = sum(getattr(measure, "width", 0) for measure in [*cones, *posed])
     return MAX_CONIC_ROWS // max(rows, 1)
 

@@ -102,7 +102,7 @@ def _collapse_advice(instance: Instance, status: str) -> str:
         return "The data itself says nothing about it, so no setting can help."
     statement, weights = instance.statement, instance.weights
     levers = {
-        j: statement._names.get(term, ("", f"the weight of {instance.describe(j)}"))[1]
+        j: dict(statement._names).get(term, ("", f"the weight of {instance.describe(j)}"))[1]
         for j, term in enumerate(statement._terms)
         if weights[j] < 0
     }

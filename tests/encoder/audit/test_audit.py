@@ -100,16 +100,16 @@ def test_total_variation_is_the_parity_difference_of_the_worst_classifier(encode
     assert audit.total_variation < audit.parity_bound < audit.total_variation + 0.15
 
 
-def test_whole_weights_are_repeated_rows_and_uneven_ones_widen_the_bound(encoder):
+def test_counts_are_repeated_rows_and_weights_widen_the_bound(encoder):
     X, s, z = sample(300, 2, 3)
     times = np.arange(300) % 4
-    weighted = encoder.audit(X, s, sensitive_features=z, sample_weight=times)
+    weighted = encoder.audit(X, s, sensitive_features=z, counts=times)
     repeated = encoder.audit(
         X.repeat(times, 0), s.repeat(times), sensitive_features=z.repeat(times)
     )
     for name, value in dataclasses.asdict(repeated).items():
         assert not isinstance(value, float) or getattr(weighted, name) == pytest.approx(value)
-    relative = encoder.audit(X, s, sensitive_features=z, sample_weight=times * 1000.5)
+    relative = encoder.audit(X, s, sensitive_features=z, sample_weight=times * 1000)
     assert relative.total_variation == pytest.approx(weighted.total_variation)
     assert relative.parity_bound > weighted.parity_bound
 

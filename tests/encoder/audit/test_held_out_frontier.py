@@ -25,7 +25,7 @@ def frontier(encoder, table=PEOPLE, **more):
 
 
 def of_millions(encoder, **values):
-    return frontier(encoder, COUNTS, sample_weight=COUNTS["n"] * 10**6, n_folds=2, **values)
+    return frontier(encoder, COUNTS, counts=COUNTS["n"] * 10**6, n_folds=2, **values)
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,8 @@ EVEN = [(n, x, s, z) for z in "fm" for x in (0, 1) for n, s in ((900, x), (100, 
 def encoder():
     """Its code is the feature, which is the label in nine rows of ten."""
     X, s, z = rows(*EVEN)
-    return pf.PrivFairEncoder(utility="accuracy", alpha=0).fit(X, s, sensitive_features=z)
+    encoder = pf.PrivFairEncoder(utility="accuracy", alpha=0)
+    return encoder.fit(X[::2], s[::2], sensitive_features=z[::2])
 
 
 def check(encoder, cells, budget, **more):
@@ -43,7 +44,7 @@ def test_parity_counts_the_rows_with_no_label(encoder):
     X, s, z = rows(*UNEVENLY_LABELLED)
     audit, bare = encoder.audit(X, s, sensitive_features=z), encoder.audit(X, sensitive_features=z)
     assert (audit.n_rows, audit.n_labelled, audit.accuracy) == (7000, 4000, pytest.approx(0.9))
-    assert (audit.parity_difference, audit.four_fifths_ratio) == pytest.approx((0.3, 0.5 / 0.8))
+    assert (audit.parity_difference, audit.four_fifths_ratio) == pytest.approx((0.3, 0.2 / 0.5))
     for name, value in vars(bare).items():
         assert not isinstance(value, float) or getattr(audit, name) == pytest.approx(value), name
 
@@ -64,7 +65,7 @@ def test_a_gap_within_classes_says_what_it_assumes_of_missing_labels(encoder):
 
 def test_a_verdict_on_weighted_rows_states_its_assumption_even_if_they_look_even(encoder):
     budget = "total_variation(Z) <= 0.1"
-    assert check(encoder, EVEN, budget).note == ""
+    assert "weight" not in check(encoder, EVEN, budget).note
     for weight in (1, 0.5):
         found = check(encoder, EVEN, budget, sample_weight=np.full(4000, weight))
         assert found.verdict == "confirmed"

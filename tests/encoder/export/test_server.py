@@ -61,7 +61,10 @@ def test_the_server_gets_each_codes_meaning_and_nothing_of_rows_or_groups(encode
 
 
 def test_the_server_gets_the_promise(tmp_path):
-    assert served(SAMPLES / "model_cells_v2.json", tmp_path)["promise"] == {
+    promise = served(SAMPLES / "model_cells_v2.json", tmp_path)["promise"]
+    assert "each row for another person" in promise.pop("text")
+    assert promise == {
+        "assumption": None,
         "confidence": 0.9,
         "budgets": ["total_variation(Z) <= 0.3"],
         "n_rows": 182,

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import privfair_cvx as pf
-from privfair_cvx._encoder.promise.walk import Survey, set_aside
 from privfair_cvx._encoder.tables.frames import batch_of
+from privfair_cvx._encoder.tables.people import dealt
 
 SIMULATION = runpy.run_path(str(Path(__file__).parents[3] / "examples/benchmarks/promise.py"))
 X_ALL, JOINT = SIMULATION["population"]((0.4, 0.6))
@@ -35,7 +35,8 @@ def fitted(n, seed=0, **settings):
 
 
 def split_of(batches, share, seed):
-    return set_aside(batches, Survey.of(batches), share, seed, 0.95, 0.1)
+    """The rows that are fitted, and those set aside."""
+    return dealt(batches, [share, 1 - share], 0, [seed, 1, 0])
 
 
 @pytest.mark.parametrize(
@@ -86,8 +87,8 @@ def test_information_can_be_promised_too():
 @pytest.mark.parametrize("quantiser", ["cells", pytest.param("scores", marks=pytest.mark.slow)])
 def test_the_rows_set_aside_play_no_part_in_the_symbols(quantiser):
     X, s, z = sample(600)
-    batch = batch_of([], 600, s, z, None)
-    (aside,) = split_of(lambda: [batch], 0.5, 0).aside()
+    batch = batch_of(None, [], 600, s, z)
+    (aside,) = split_of(lambda: [batch], 0.5, 0)[1]()
     chosen = aside.weights > 0
     other_X, other_s = np.where(chosen[:, None], 7 * X + 3, X), np.where(chosen, 1 - s, s)
     first, second = (
@@ -102,19 +103,19 @@ def test_the_rows_set_aside_play_no_part_in_the_symbols(quantiser):
 
 def test_the_split_ignores_batches_and_divides_a_row_of_many_people():
     weights = np.arange(1.0, 101)
-    batch = batch_of([], 100, np.arange(100) % 2, None, weights)
+    batch = batch_of(None, [], 100, np.arange(100) % 2, counts=weights)
     whole = split_of(lambda: [batch], 0.3, 1)
     parts = split_of(lambda: map(batch.take, np.array_split(np.arange(100), 7)), 0.3, 1)
-    (aside,), (rest,) = whole.aside(), whole.fitted()
-    assert np.array_equal(np.concatenate([part.weights for part in parts.aside()]), aside.weights)
+    (aside,), (rest,) = whole[1](), whole[0]()
+    assert np.array_equal(np.concatenate([part.weights for part in parts[1]()]), aside.weights)
     assert np.array_equal(aside.weights + rest.weights, weights)
     assert aside.weights[50:] / weights[50:] == pytest.approx(0.3, abs=0.2)
 
 
 def test_too_few_rows_are_said_to_be_so_and_the_number_named_is_enough():
-    with pytest.warns(pf.PrivFairWarning, match="Too few rows for a useful promise") as caught:
+    with pytest.warns(pf.PrivFairWarning, match="Too few people for a useful promise") as caught:
         weak = fitted(1_000, max_total_variation=0.05)
-    (needed,) = re.findall(r"About ([\d,]+) rows", " ".join(str(w.message) for w in caught))
+    (needed,) = re.findall(r"About ([\d,]+) such people", " ".join(str(w.message) for w in caught))
     assert 0 < weak.promise_.strength < 0.5
     assert truth(weak).total_variation <= 0.05
     assert weak.certificate_.global_gap > 0.05
@@ -127,7 +128,7 @@ def test_one_stray_person_spoils_a_promise_until_small_groups_are_pooled():
     X, s, z = sample(6_000)
     groups = pd.Series(np.array(["f", "m"])[z], name="sex").mask(np.arange(6_000) == 5, "x")
     encoder = pf.PrivFairEncoder(utility="accuracy", max_total_variation=0.1, confidence=0.95)
-    with pytest.warns(pf.PrivFairWarning, match="[01] have sex = x"):
+    with pytest.warns(pf.PrivFairWarning, match=r"sex = x \(about [01]\)"):
         assert encoder.fit(X, s, sensitive_features=groups).promise_.strength <= 0.11
     encoder.set_params(min_group_size=100).fit(X, s, sensitive_features=groups)
     assert encoder.promise_.strength == 1
@@ -149,11 +150,11 @@ def test_fit_transform_encodes_the_rows_set_aside_as_well():
         (100, {}, "there is none"),
         (100, {"max_total_variation": 0.1, "confidence": 95}, "such as 0.95"),
         (100, {"max_total_variation": 0.1, "confidence": "high"}, "such as 0.95"),
-        (100, {"max_total_variation": 0}, "No number of rows"),
+        (100, {"max_total_variation": 0}, "No number of people"),
         (100, {"max_total_variation": 5}, "0.05 for 5%"),
         (100, {"subject_to": "2 * total_variation(Z) <= 0.1"}, "must stand alone"),
         (100, {"max_total_variation": 0.1, "subject_to": "accuracy(S) >= 0.7"}, "could break"),
-        (30, {"max_total_variation": 0.1}, r"30 rows are too few.*about [\d,]+"),
+        (30, {"max_total_variation": 0.1}, r"30 people are too few.*about [\d,]+"),
     ],
 )
 def test_what_cannot_be_promised_is_refused(n, settings, cause):
@@ -169,8 +170,10 @@ def test_a_promise_needs_groups():
 def test_the_rows_named_do_not_depend_on_the_samples_luck():
     named = []
     for n_rows in range(1_000, 1_800, 100):
-        with pytest.warns(pf.PrivFairWarning, match="Too few rows") as caught:
+        with pytest.warns(pf.PrivFairWarning, match="Too few people") as caught:
             fitted(n_rows, max_total_variation=0.02)
-        (needed,) = re.findall(r"About ([\d,]+) rows", " ".join(str(w.message) for w in caught))
+        (needed,) = re.findall(
+            r"About ([\d,]+) such people", " ".join(str(w.message) for w in caught)
+        )
         named.append(int(needed.replace(",", "")))
     assert max(named) < 1.3 * min(named)

@@ -36,7 +36,7 @@ CHANGES = [
 
 def levels_of(values, n_bins=200):
     census = Census("x", 0)
-    census.add(Column.of("x", np.array(values)), np.ones(len(values)))
+    census.add(Column.of("x", np.array(values)), *np.ones((2, len(values))))
     return census.levels(n_bins, 1)
 
 

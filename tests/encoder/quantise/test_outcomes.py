@@ -99,9 +99,9 @@ def test_groups_are_named_with_their_columns_and_so_is_the_worst_pair():
 
 def test_small_groups_are_named_and_can_be_pooled(tmp_path):
     table, new = staff(), staff(3000, 1)
-    with pytest.warns(pf.PrivFairWarning, match=r"too few to bound a gap: town = d \(\d+\)"):
+    with pytest.warns(pf.PrivFairWarning, match=r"too few for a bound: town = d \(\d+\)"):
         encoder = fit(table, "paid", "town")
-    with pytest.warns(pf.PrivFairWarning, match="too few to bound"):
+    with pytest.warns(pf.PrivFairWarning, match="too few for a bound"):
         audit(encoder, table, "paid", "town")
     with pytest.warns(pf.PrivFairWarning, match="Pooled the 2 smallest groups"):
         encoder = reloaded(fit(table, "paid", "town", min_group_size=50), tmp_path)

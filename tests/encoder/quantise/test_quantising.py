@@ -17,13 +17,14 @@ from privfair_cvx._encoder.quantise.trees import grow_forest, rounds_of
 from privfair_cvx._encoder.tables import limits
 from privfair_cvx._encoder.tables.columns import Column
 from privfair_cvx._encoder.tables.frames import as_frame, batch_of
+from privfair_cvx._encoder.tables.people import Headcount, as_fitted
 
 
 def fitted(X, y, z=None, weights=None, n_batches=1, **settings):
     frame = as_frame(X, "X")
-    batch = batch_of(frame.columns(), frame.n_rows, y, z, weights)
+    batch = batch_of(None, frame.columns(), frame.n_rows, y, z, weights)
     parts = [batch.take(rows) for rows in np.array_split(np.arange(frame.n_rows), n_batches)]
-    return quantise(lambda: parts, Quantising(**settings))
+    return quantise(as_fitted(lambda: parts), Quantising(**settings))
 
 
 def symbols(table, X):
@@ -40,7 +41,7 @@ def information(table):
 def binned(values, n_bins, n_batches=1):
     census, values = Census("x", 0), np.array(values, dtype=float)
     for part in np.array_split(values, n_batches):
-        census.add(Column.of("x", part), np.ones(len(part)))
+        census.add(Column.of("x", part), *np.ones((2, len(part))))
     return census.levels(n_bins, 1).assign(Column.of("x", values))
 
 
@@ -161,7 +162,7 @@ def test_the_copied_trees_predict_what_scikit_learn_does(n_classes):
     target = (levels[:, 0] // 3 + levels[:, 1] // 7 + rng.integers(2, size=5000)) % n_classes
     columns = [Levels(f"x{at}", at, np.arange(19.0), (), False) for at in range(4)]
     ones = np.ones(5000)
-    forest = grow_forest(Examples(columns, levels, target, ones, ones, n_classes, 20), 8)
+    forest = grow_forest(Examples(columns, levels, target, ones, Headcount(ones), n_classes, 20), 8)
     original = HistGradientBoostingClassifier(
         learning_rate=0.2, max_iter=8, max_leaf_nodes=16, l2_regularization=1, early_stopping=False
     )

@@ -16,6 +16,7 @@ from privfair_cvx._encoder.quantise.examples import Examples
 from privfair_cvx._encoder.quantise.levels import Levels
 from privfair_cvx._encoder.quantise.linear import fit_linear
 from privfair_cvx._encoder.quantise.trees import grow_forest
+from privfair_cvx._encoder.tables.people import Headcount
 
 pytestmark = pytest.mark.filterwarnings("ignore::privfair_cvx.PrivFairWarning")
 
@@ -25,7 +26,9 @@ COLUMNS = [Levels(f"x{at}", at, None, (0.0, 1.0, 2.0, 3.0), True) for at in rang
 def examples(target, levels, min_count=20):
     ones = np.ones(len(target))
     n_outcomes = target.max() + 1
-    return Examples(COLUMNS, levels.astype(np.uint8), target, ones, ones, n_outcomes, min_count)
+    return Examples(
+        COLUMNS, levels.astype(np.uint8), target, ones, Headcount(ones), n_outcomes, min_count
+    )
 
 
 @pytest.mark.parametrize("quantiser", ["cells", "scores"])
@@ -55,10 +58,12 @@ def test_every_cell_and_every_cluster_holds_min_count_rows(seed, min_count, n):
     rng, ones = np.random.default_rng(seed), np.ones(n)
     levels = rng.choice(5, (n, 3), p=rng.dirichlet(np.full(5, 0.4))).astype(np.uint8)
     s = rng.integers(2, size=n)
-    cells, symbols = fit_cells(COLUMNS, Counts(levels, s, 0 * s, ones, ones, ones), min_count)
+    cells, symbols = fit_cells(
+        COLUMNS, Counts(levels, s, 0 * s, ones, Headcount(ones), ones), min_count
+    )
     assert np.bincount(symbols, minlength=cells.n_symbols).min() >= min_count
     scores = rng.standard_cauchy((n, 2))
-    centres = clusters(scores, ones, ones, 12, min_count, rng)
+    centres = clusters(scores, ones, Headcount(ones), 12, min_count, rng)
     assert np.bincount(nearest(scores, centres), minlength=len(centres)).min() >= min_count
     assert min_count < 2 or np.abs(centres[:, None] - scores).sum(axis=2).min() > 1e-8
 
@@ -97,7 +102,7 @@ def test_every_leaf_holds_min_count_rows():
 def test_no_score_points_at_a_group_of_one():
     levels = np.random.default_rng(2).integers(4, size=(300, 3))
     target = np.where(np.arange(300) == 0, 2, levels[:, 0] // 2)
-    predictor, _ = cross_fit(examples(target, levels))
+    predictor, *_ = cross_fit(examples(target, levels), np.arange(len(target)) % 5)
     chances = predictor.predict(levels)
     assert chances[:, 2].max() < 1e-6
     assert (chances.argmax(axis=1) == target)[1:].all()

@@ -38,7 +38,8 @@ def column_of(cells):
 def levels_of(cells, n_bins=200, min_count=1, weights=None):
     """The levels of a column, as they come back from a file."""
     census, column = Census("x", 0), column_of(cells)
-    census.add(column, np.ones(len(column)) if weights is None else weights)
+    weights = np.ones(len(column)) if weights is None else weights
+    census.add(column, weights, np.ones(len(column)) if (weights % 1).any() else weights)
     return Levels.from_json(json.loads(json.dumps(census.levels(n_bins, 1, min_count).to_json())))
 
 

@@ -26,7 +26,7 @@ X, Z = PEOPLE.iloc[:, :3], PEOPLE.iloc[:, :2]
 
 def fit(subject_to, groups=Z, **settings):
     encoder = pf.PrivFairEncoder(utility="accuracy", subject_to=subject_to, **settings)
-    return encoder.fit(X, PEOPLE["label"], sensitive_features=groups, sample_weight=PEOPLE["n"])
+    return encoder.fit(X, PEOPLE["label"], sensitive_features=groups, counts=PEOPLE["n"])
 
 
 def gap(encoder, *columns):
@@ -50,7 +50,7 @@ def test_two_attributes_and_their_intersection_each_keep_their_limit(tmp_path):
     assert gaps[2] == pytest.approx(0.06, abs=1e-6)
     pf.save(tmp_path / "model.json", encoder)
     loaded = pf.load(tmp_path / "model.json")
-    audit = loaded.audit(X, PEOPLE["label"], sensitive_features=Z, sample_weight=PEOPLE["n"])
+    audit = loaded.audit(X, PEOPLE["label"], sensitive_features=Z, counts=PEOPLE["n"])
     assert [check.measured for check in audit.budgets] == pytest.approx(gaps)
 
 

@@ -36,13 +36,16 @@ def test_one_fractional_weight_makes_every_row_one_person(tmp_path, row, labelle
     assert "lone" not in (tmp_path / "model.json").read_text()
 
 
-def test_whole_weights_past_counting_are_refused():
+@pytest.mark.parametrize("count", [1e19, 1.5])
+def test_counts_that_count_nothing_are_refused(count):
     X, s, z = people(100)
-    with pytest.raises(pf.InputError, match="divide them by their mean"):
-        promising().fit(X, s, sensitive_features=z, sample_weight=np.full(100, 1e19))
+    with pytest.raises(pf.InputError, match="Counts must be whole"):
+        promising().fit(X, s, sensitive_features=z, counts=np.full(100, count))
 
 
-@pytest.mark.parametrize(("weight", "words"), [(1, "one person"), (0.5, "far larger weight")])
+@pytest.mark.parametrize(
+    ("weight", "words"), [(1, "whatever its weight"), (0.5, "far larger weight")]
+)
 def test_a_promise_on_weighted_rows_states_its_assumption_though_they_look_even(
     tmp_path, weight, words
 ):
@@ -51,7 +54,7 @@ def test_a_promise_on_weighted_rows_states_its_assumption_though_they_look_even(
     assert words in encoder.promise_.assumption
     pf.save(tmp_path / "model.json", encoder)
     assert pf.load(tmp_path / "model.json").promise_ == encoder.promise_
-    assert promising().fit(X, s, sensitive_features=z).promise_.assumption is None
+    assert "weight" not in promising().fit(X, s, sensitive_features=z).promise_.assumption
 
 
 @pytest.mark.parametrize("n_groups", [2, 3])
@@ -77,7 +80,7 @@ def test_a_promise_that_leaves_little_is_recorded_as_weakened_and_blames_no_data
         encoder = promising(0.01, utility=utility).fit(x[:, None], x, sensitive_features=z)
     assert encoder.promise_.is_weakened
     assert np.ptp(encoder.channel_, axis=0).max() > 0.005
-    assert "Too few rows" in str(caught[0].message)
+    assert "Too few people" in str(caught[0].message)
     assert all("promise" in str(warning.message) for warning in caught)
 
 

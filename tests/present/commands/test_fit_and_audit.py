@@ -33,7 +33,7 @@ def test_the_command_makes_the_librarys_promise(capsys):
     within = "total_variation(Z, given={S: yes}) <= 0.2"
     flags = ["--subject-to", within, "--confidence", "0.9", "--min-group-size", "50"]
     assert main([*FIT, "--utility", "[[1, 0], [0, 2]]", *FAIR[2:], *flags]) == 0
-    assert re.search(r"Promise: with 90% confidence.* on 1,\d+ rows", capsys.readouterr().out)
+    assert re.search(r"Promise: With 90% confidence.* on 1,\d+ people", capsys.readouterr().out)
     table = pd.read_csv("train.csv")
     encoder = pf.PrivFairEncoder(
         utility=[[1, 0], [0, 2]], max_total_variation=0.1, subject_to=within, confidence=0.9
@@ -71,6 +71,8 @@ def test_a_check_needs_a_budget_and_takes_one_of_your_own(capsys):
     check = ["audit", "model.json", "train.csv", "--check"]
     assert main(check) == 2
     assert "no budget" in capsys.readouterr().err
+    assert main([*check, "--subject-to", "total_variation(Z) <= 0.2"]) == 3  # The training file.
+    people(6_000, 1).to_csv("train.csv", index=False)
     assert main([*check, "--subject-to", "total_variation(Z) <= 0.2"]) == 0
     assert main([*check, "--subject-to", "accuracy(S) >= 0.9"]) == 1
     assert main([*check, "--subject-to", "ldp() <= 1", "--json"]) == 1

@@ -68,7 +68,7 @@ def meanings(audit):
         "correctly": [a.accuracy, a.baseline_accuracy],
         "explains": [a.r2 or 0],
         "second draw": [a.second_draw_disagreement],
-        "lowest selection rate": [a.four_fifths_ratio or 0],
+        "lowest rate of": [a.four_fifths_ratio or 0],
         "differently by at most|more often than to another": [a.total_variation],
         r"Guessing (the band of )?“paid” \| With nothing": [a.baseline_accuracy],
         r"Guessing (the band of )?“paid” \| With the code": [a.accuracy],

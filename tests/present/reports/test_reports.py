@@ -50,7 +50,9 @@ def folder(tmp_path_factory):
         for name, words in COMMANDS.items():
             assert main([*words, "--report", f"{name}.html"]) == 0
             if name == "fit":
-                os.replace("new.json", "model.json")
+                # The audit is to take the table for other people, who happen to be just alike.
+                model = json.loads(Path("new.json").read_text("utf-8")) | {"checksums": []}
+                Path("model.json").write_text(json.dumps(model))
     return path
 
 

@@ -14,7 +14,7 @@ from privfair_cvx._encoder.export.server import server_file
 from privfair_cvx._encoder.export.vectors import vectors_file
 from privfair_cvx._encoder.release.draws import BY_ID_ALONE
 from privfair_cvx._encoder.release.model import Model
-from privfair_cvx._files.model_file import check_epsilon, check_portable, load_model
+from privfair_cvx._files.model_file import load_model
 
 TARGETS = {"python": python_module, "c": c_header, "server": server_file, "vectors": vectors_file}
 
@@ -26,7 +26,7 @@ def export(path: PathLike, model: Any, *, to: str) -> None:
 
     Args:
         path: Replaced only once the new file is whole.
-        model: A fitted `PrivFairEncoder`, or the path of a model file.
+        model: A fitted `PrivFairEncoder` or `PrivFairClassifier`, or the path of a model file.
         to: "python" for a module and "c" for a C99 header, which encode rows on a device;
             "server" for JSON with each code's meaning, and nothing that reads a row; or
             "vectors" for JSON with made-up rows and their codes, to test a port.
@@ -45,7 +45,7 @@ def export(path: PathLike, model: Any, *, to: str) -> None:
     check_writable(path)
     checked = _checked(model, path)
     if to != "server":
-        check_portable(checked, "A device")
+        checked.check_portable("A device")
     if to == "python" and checked.draw_version == 1:
         warnings.warn(BY_ID_ALONE, PrivFairWarning, stacklevel=2)
     write_text(path, TARGETS[to](checked))
@@ -58,12 +58,12 @@ def _checked(given: Any, path: PathLike) -> Model:
             raise InputError(f"{path} is the model itself, and would be overwritten.")
         return model
 
-    from privfair_cvx._encoder.estimator import PrivFairEncoder, fitted_model
+    from privfair_cvx._encoder.classifier import model_in
 
-    if not isinstance(given, PrivFairEncoder):
-        raise InputError(
-            f"Cannot export a {type(given).__name__}. The call is export(path, model, to=...), "
-            "where model is a fitted PrivFairEncoder or the path of a model file."
-        )
-    check_epsilon(fitted_model(given), "This encoder")
-    return fitted_model(given)
+    model = model_in(
+        given,
+        f"Cannot export a {type(given).__name__}. The call is export(path, model, to=...), where "
+        "model is a fitted PrivFairEncoder or PrivFairClassifier, or the path of a model file.",
+    )
+    model.check_epsilon("This encoder")
+    return model
