@@ -12,6 +12,23 @@ NOTEBOOKS = sorted(path.name for path in EXAMPLES.glob("*.ipynb"))
 COMPAS = "06_compas.ipynb"
 MACHINE_PATH = re.compile(r"(?<![\w.:/<])/(home|root|tmp|usr|var|work|opt|Users)\b|\b[A-Z]:\\\w")
 
+# A widget swallows errors, so this stands in for `interact`. It builds each figure, and shows none.
+EVERY_POSITION = """
+def interact(draw, **sliders):
+    import itertools, unittest.mock
+
+    positions = [
+        getattr(s, "options", None) or np.arange(s.min, s.max + s.step / 2, s.step).round(9)
+        for s in sliders.values()
+    ]
+    with unittest.mock.patch.object(plt, "show"):
+        for values in itertools.product(*positions):
+            draw(**dict(zip(sliders, values)))
+            assert plt.get_fignums()
+            plt.close("all")
+    print("Every position was drawn.")
+"""
+
 
 def cells_of(name):
     return json.loads((EXAMPLES / name).read_text("utf-8"))["cells"]
@@ -32,16 +49,21 @@ def count_figures(outputs):
     return sum("image/png" in output.get("data", {}) for output in outputs)
 
 
-def answers_of(name):
-    """The code of the worked answers, which are folded away in Markdown cells."""
-    texts = ["".join(cell["source"]) for cell in cells_of(name) if cell["cell_type"] == "markdown"]
-    folded = "\n".join(text for text in texts if "<details" in text)
-    return re.findall(r"^```python\n(.*?)^```", folded, re.M | re.S)
+def tagged(name, tag):
+    cells = [cell for cell in cells_of(name) if tag in cell["metadata"].get("tags", [])]
+    return ["".join(cell["source"]) for cell in cells]
+
+
+def checked_answers(name):
+    """The code of each worked answer, and then the last line of its starter, which checks it."""
+    answers = re.findall(r"^```python\n(.*?)^```", "\n".join(tagged(name, "answer")), re.M | re.S)
+    pairs = zip(answers, tagged(name, "exercise"), strict=True)
+    return [answer + starter.splitlines()[-1] for answer, starter in pairs]
 
 
 def execute(name, folder, monkeypatch, then=()):
     """Run a notebook and `then` more code in a new kernel of this interpreter, whichever kernels
-    the user has. Return the outputs of the notebook's own cells."""
+    the user has. Return the outputs of the notebook's own cells, and those of the others."""
     nbclient, nbformat = map(pytest.importorskip, ("nbclient", "nbformat"))
     kernel = folder / "kernels" / "this"
     kernel.mkdir(parents=True)
@@ -55,20 +77,23 @@ def execute(name, folder, monkeypatch, then=()):
     own = len(notebook.cells)
     notebook.cells += map(nbformat.v4.new_code_cell, then)
     nbclient.execute(notebook, cwd=str(folder), kernel_name="this", timeout=600)
-    return outputs_of(notebook.cells[:own])
+    return outputs_of(notebook.cells[:own]), outputs_of(notebook.cells[own:])
 
 
 def test_the_notebooks_are_numbered_in_order_and_each_leads_to_the_next():
-    assert [name[:2] for name in NOTEBOOKS] == [f"{n:02}" for n in range(1, 10)]
+    assert [name[:2] for name in NOTEBOOKS] == [f"{n:02}" for n in range(1, 9)]
     for name, following in pairwise(NOTEBOOKS):
         assert any(f"]({following})" in "".join(cell["source"]) for cell in cells_of(name)), name
 
 
 @pytest.mark.parametrize("name", NOTEBOOKS)
-def test_each_exercise_has_a_folded_answer(name):
+def test_each_exercise_has_a_starter_and_a_folded_answer(name):
     text = "\n".join("".join(cell["source"]) for cell in cells_of(name))
     exercises = re.findall(r"^\*\*(\d+)\.\*\*", text.partition("## Exercises")[2], re.M)
-    assert re.findall(r"<details>\s*<summary>\D*(\d+)", text) == exercises
+    assert exercises
+    assert re.findall(r"<summary>\D*(\d+)", "".join(tagged(name, "answer"))) == exercises
+    assert re.findall(r"check_answer\((\d+)", "".join(tagged(name, "exercise"))) == exercises
+    assert text.count("interact(") == len(tagged(name, "slider"))
 
 
 @pytest.mark.parametrize("name", NOTEBOOKS)
@@ -97,12 +122,19 @@ def test_a_notebook_uses_only_public_names_and_links_that_exist(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", NOTEBOOKS)
-def test_a_notebook_and_its_answers_run(name, tmp_path, monkeypatch, request):
+def test_a_notebook_runs_with_its_answers_and_at_every_position_of_its_sliders(
+    name, tmp_path, monkeypatch, request
+):
     if "datasets.fetch_" in json.dumps(cells_of(name)):
         monkeypatch.setenv("PRIVFAIR_DATA", str(request.getfixturevalue("real_data").resolve()))
     if name == COMPAS:
         pytest.importorskip("fairlearn")
-    outputs = execute(name, tmp_path, monkeypatch, then=answers_of(name))
+    sliders = [EVERY_POSITION + slider for slider in tagged(name, "slider")]
+    answers = checked_answers(name)
+    outputs, later = execute(name, tmp_path, monkeypatch, then=sliders + answers)
+    assert text_of(outputs).count("Not attempted yet.") == len(answers)
+    assert text_of(later).count("Correct.") == len(answers), text_of(later)
+    assert text_of(later).count("Every position was drawn.") == len(sliders)
     assert not MACHINE_PATH.search(text_of(outputs))
     assert count_figures(outputs) == count_figures(outputs_of(cells_of(name)))
 
@@ -111,7 +143,7 @@ def test_a_notebook_and_its_answers_run(name, tmp_path, monkeypatch, request):
 def test_the_compas_notebook_says_how_to_get_the_data(tmp_path, monkeypatch):
     pytest.importorskip("fairlearn")
     monkeypatch.setenv("PRIVFAIR_DATA", str(tmp_path))  # A named folder keeps it off the network.
-    outputs = execute(COMPAS, tmp_path, monkeypatch)
+    outputs, _ = execute(COMPAS, tmp_path, monkeypatch)
     assert "To get the data, save compas-scores-two-years.csv" in text_of(outputs)
     assert count_figures(outputs) == 0
 

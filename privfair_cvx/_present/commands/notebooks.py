@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import importlib.util
+import json
 import os
 import subprocess
 import sys
@@ -20,6 +21,7 @@ _PACKAGE = Path(__file__).resolve().parents[2]
 _HOMES = (_PACKAGE / "_course", _PACKAGE.parent / "examples")
 # The modules that the extra `notebooks` brings, which have the same names as their packages.
 _NEEDED = ("jupyterlab", "ipywidgets", "matplotlib", "fairlearn")
+_ANSWERS = b"<summary>Answer"  # Every worked answer is folded under this.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,6 +34,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="where to put them (default: %(default)s); a file that is already there is kept",
     )
     parser.add_argument("--open", action="store_true", help="start JupyterLab in that folder")
+    parser.add_argument(
+        "--without-answers",
+        action="store_true",
+        help="leave out the worked answers, for a copy to hand out",
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -42,10 +49,13 @@ def run(arguments: argparse.Namespace) -> int:
     folder.mkdir(parents=True, exist_ok=True)
 
     kept = [notebook.name for notebook in notebooks if os.path.lexists(folder / notebook.name)]
+    if arguments.without_answers and any(_ANSWERS in (folder / n).read_bytes() for n in kept):
+        raise InputError(f"The notebooks in {folder} have their answers. Name another folder.")
     for notebook in notebooks:
         if notebook.name not in kept:
+            content = notebook.read_bytes()
             with atomic_path(folder / notebook.name) as scratch:
-                scratch.write_bytes(notebook.read_bytes())
+                scratch.write_bytes(_handout(content) if arguments.without_answers else content)
     print(f"Copied {len(notebooks) - len(kept)} of the {len(notebooks)} notebooks to {folder}.")
     if kept:
         print(f"Kept the {len(kept)} already there. To get a fresh copy of one, rename yours.")
@@ -54,6 +64,13 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"Begin with {notebooks[0].name}. Add --open to start JupyterLab there.")
         return 0
     return _open(folder, notebooks[0].name)
+
+
+def _handout(content: bytes) -> bytes:
+    notebook = json.loads(content)
+    cells = notebook["cells"]
+    notebook["cells"] = [cell for cell in cells if "answer" not in cell["metadata"].get("tags", [])]
+    return json.dumps(notebook, indent=1, ensure_ascii=False).encode()
 
 
 def _notebooks() -> list[Path]:

@@ -53,6 +53,24 @@ def test_a_students_edits_are_kept_and_a_missing_notebook_comes_back(tmp_path, c
     assert f"Copied 1 of the {len(COURSE)}" in capsys.readouterr().out
 
 
+def test_a_copy_to_hand_out_has_the_exercises_and_no_answers(tmp_path):
+    for _ in range(2):
+        assert main(["notebooks", str(tmp_path), "--without-answers"]) == 0
+    for name, content in contents(tmp_path).items():
+        cells, whole = json.loads(content)["cells"], json.loads(COURSE[name])["cells"]
+        assert cells == whole[: len(cells)]
+        assert whole[len(cells)]["source"][0].startswith("## Worked answers")
+        assert b"check_answer(1" in content
+    assert contents(tmp_path).keys() == COURSE.keys()
+
+
+def test_a_folder_that_holds_the_answers_is_refused_for_a_handout(tmp_path, capsys):
+    main(["notebooks", str(tmp_path)])
+    assert main(["notebooks", str(tmp_path), "--without-answers"]) == 2
+    assert "have their answers" in capsys.readouterr().err
+    assert contents(tmp_path) == COURSE
+
+
 def test_a_file_is_refused_as_the_folder(tmp_path, capsys):
     (tmp_path / "notes").write_text("mine")
     assert main(["notebooks", str(tmp_path / "notes")]) == 2
