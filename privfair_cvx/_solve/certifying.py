@@ -58,8 +58,8 @@ def with_certificate(result: Result, method: str | Settings = "auto") -> Result:
     ended = "optimal" if certificate.optimal else result.status
     settings = method if isinstance(method, Settings) else METHODS[result.method]()
     instance = Instance.of(result.problem.program)
-    words = status.message_of(instance, ended, result.collapsed, settings, certificate)
-    return replace(result, certificate=certificate, status=ended, message=words)
+    words = status.in_words(instance, ended, result.collapsed, settings, certificate)
+    return replace(result, certificate=certificate, status=ended, **words)
 
 
 def _prove(instance: Instance, channel: Array, local: Stationarity, settings: Global) -> DualBound:

@@ -13,7 +13,7 @@ from privfair_cvx._base.rounding import outwards
 from privfair_cvx._model.language.instance import Instance
 from privfair_cvx._model.language.proofs import Proof
 from privfair_cvx._model.language.results import Certificate
-from privfair_cvx._solve.column_generation.dual_bound import DualBound
+from privfair_cvx._solve.column_generation.dual_bound import TOO_LARGE, DualBound
 
 # A channel that scores less than this above a bound ties with it, where the weights sum to 1.
 _TIE = 1e-9
@@ -46,25 +46,18 @@ def judge(
     )
     if proof.in_phase_one:
         return replace(certificate, message=_why_infeasible(instance, proof))
-    side = "above" if sign > 0 else "below"
-    if certificate.optimal:
-        words = f"Globally optimal: no channel scores more than {certificate._gap_in_words()}."
-        return replace(certificate, message=words)
-    if feasible and objective == math.inf:
-        words = "Unbounded: one of this channel's codes rules a value out, which earns an infinite"
-        return replace(certificate, message=f"{words} reward. Choose an f that is finite at 0.")
-    if misses:
-        words = f"Not certified: the channel breaks {misses}."
-        if bound < math.inf:
-            limit = outwards(sign * bound, "upper" if sign > 0 else "lower", ".7g")
-            words += f" Only the bound is proved: no feasible channel scores {side} {limit}."
-    else:
-        gap = certificate._gap_in_words()
-        words = f"Not proved optimal: another channel may score up to {gap}."
-    reasons = [*_why_open(instance, state, certificate), *filter(None, [state.advice])]
-    return replace(
-        certificate, limited=state.limited and state.stalled, message=" ".join([words, *reasons])
-    )
+    if certificate.optimal or (feasible and objective == math.inf):
+        return replace(certificate, message=certificate._verdict("nats"))
+    advice = " ".join(_why_open(instance, state, certificate))
+    certificate = replace(certificate, limited=state.limited and state.stalled, _advice=advice)
+    if not misses:
+        return replace(certificate, message=certificate._verdict("nats"))
+    words = f"Not certified: the channel breaks {misses}."
+    if bound < math.inf:
+        limit = outwards(sign * bound, "upper" if sign > 0 else "lower", ".7g")
+        side = "above" if sign > 0 else "below"
+        words += f" Only the bound is proved: no feasible channel scores {side} {limit}."
+    return replace(certificate, message=f"{words} {advice}".strip())
 
 
 def _misses(instance: Instance, proof: Proof, lead: float, values: Array) -> str:
@@ -128,21 +121,30 @@ def _why_open(instance: Instance, state: DualBound, certificate: Certificate) ->
     statement, reasons = instance.statement, []
     if state.proof.bound == math.inf and np.isinf(instance.extremes[1, instance.rewards]).any():
         return ["A reward is infinite where a code rules a value out, so there is no finite bound."]
-    if state.limited and state.stalled:
+    argument, is_too_large = state.proof.argument, state.advice == TOO_LARGE
+    if state.limited and state.stalled and not is_too_large:
         reasons.append(
-            "The bound is valid but loose: the search met a limit or stalled. A higher max_cells "
-            "or time_limit, or fewer rewarded values, may tighten it."
+            "The bound is valid but loose: the search met a limit or stalled. More work may "
+            "tighten it: solve with method=Global(time_limit=600), or raise the limit that you gave."
         )
     if any(0 < budget.limit < _TINY_BUDGET * budget.scale for budget in instance.budgets):
         reasons.append("So small a budget is hard to price: a limit of 0 is exact.")
-    is_for_any_codes = state.proof.argument != "fixed_codes"
-    if instance.n_named_codes and instance.rewards and is_for_any_codes:
+    is_for_any_codes = argument not in ("fixed_codes", "sets")
+    if instance.entropy is not None and not state.limited:
+        reasons.append(
+            "Under H(U) the bound allows a mixture of channels, so it can close only where the "
+            "best channel is deterministic. More work would not narrow this gap."
+        )
+    elif instance.n_named_codes and instance.rewards and argument != "fixed_codes":
         reasons.append("The bound lets each named code split into several, so it may be loose.")
+    elif statement.n_codes is not None and argument == "sets" and not state.limited:
+        reasons.append(f"The bound allows a mixture of channels with {statement.n_codes} codes.")
     elif statement.n_codes is not None and not instance.n_named_codes and is_for_any_codes:
         reasons.append(f"The bound allows any number of codes, not only {statement.n_codes}.")
-    is_floor_ignored = is_for_any_codes and not instance.n_named_codes
+    is_floor_ignored = argument != "fixed_codes" and not instance.n_named_codes
     if instance.floor > max(certificate.tolerance / 10, 1e-9) and is_floor_ignored:
         reasons.append("The bound ignores the floor.")
+    reasons += filter(None, [state.advice])
     if not reasons and certificate.feasible and state.stalled:
         reasons.append(
             "The search stalled short of the bound. The solvers lose accuracy under a very high "

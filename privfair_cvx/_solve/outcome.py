@@ -67,7 +67,7 @@ def _result(
         method=settings.name,
         status=ended,
         collapsed=collapsed,
-        message=status.message_of(instance, ended, collapsed, settings, certificate),
+        **status.in_words(instance, ended, collapsed, settings, certificate),
         prices={b.name: float(price) for b, price in zip(instance.budgets, prices, strict=True)},
         history=tuple(_evaluation(instance, step) for step in run.history),
         residuals=tuple(run.residuals),

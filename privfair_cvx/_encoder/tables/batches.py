@@ -279,7 +279,7 @@ class Numbering:
         for keys, spellings in zip(self.numbers, self.spellings, strict=True):
             for key, values in zip(keys, zip(*spellings, strict=True), strict=True):
                 forms = sorted({str(v) for v in values if key is not None or _is_word(v)})
-                forms = [*map(repr, forms[:4]), *[show(None)] * (key is None)]
+                forms = [*map(repr, forms[:4]), *([show(None)] if key is None else [])]
                 if len(forms) > 1:
                     notes.append(" = ".join(forms))
                     fewest = min(fewest, spellings.total() if key is not None else np.inf)

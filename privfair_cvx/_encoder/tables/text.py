@@ -121,7 +121,7 @@ class TextGrid:
 
     def _split(self, text: str) -> list[str]:
         """A line end and whole lines, as the text between quoted fields and those, by turns."""
-        text = "\n" + text + "\n" * (not text.endswith(("\r", "\n")))
+        text = f"\n{text}" if text.endswith(("\r", "\n")) else f"\n{text}\n"
         # Where files were joined end to end, each brings its own byte-order mark.
         text = text.replace("\n\ufeff", "\n").replace("\r\ufeff", "\r")
         return self._quoted.split(text) if '"' in text else [text]

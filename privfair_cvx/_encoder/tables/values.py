@@ -68,7 +68,7 @@ def readings(folded: str) -> dict[str, str]:
     for mark, pattern in _DIGITS.items():
         if pattern.fullmatch(digits) and digits != mark:
             plain = re.sub(rf"[^\d{mark}]", "", digits).replace(",", ".")
-            found[mark] = "-" * negative + plain + exponent + "%" * (unit == "%")
+            found[mark] = f"{'-' if negative else ''}{plain}{exponent}{'%' if unit == '%' else ''}"
     return found
 
 

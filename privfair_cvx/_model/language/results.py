@@ -57,23 +57,8 @@ def _label_in(constraint: Constraint, unit: str) -> str:
     scale = _scale_of(total, unit)
     parts = [(t, float(f"{w * scale / _scale_of(t._sum(), unit):.6g}")) for t, w in total.parts]
     left = label(Sum(tuple(parts), float(f"{total.constant * scale:.6g}")))
-    return f"{left} {constraint.sense} {constraint.limit * scale:.6g}" + f" {unit}" * (scale != 1)
-
-
-def _verdict(message: str, problem: Stated, certificate: Certificate | None, unit: str) -> str:
-    """A message is worded in nats. In another unit, its limits and its gap are restated."""
-    if unit_scale(unit) == 1:
-        return message
-    constraints = problem.program.subject_to
-    if certificate is not None and certificate._proof.in_phase_one:
-        limits = " and ".join(_label_in(constraint, unit) for constraint in constraints)
-        return f"Infeasible: a bound proves that no channel meets {limits}."
-    restated = {label(constraint): _label_in(constraint, unit) for constraint in constraints}
-    if certificate is not None:
-        restated[certificate._gap_in_words("nats")] = certificate._gap_in_words(unit)
-    for nats in sorted(restated, key=len, reverse=True):
-        message = message.replace(nats, restated[nats])
-    return message
+    text = f"{left} {constraint.sense} {constraint.limit * scale:.6g}"
+    return text if scale == 1 else f"{text} {unit}"
 
 
 class Displayed:
@@ -236,6 +221,7 @@ class Certificate(Displayed):
     limited: bool
     message: str
     _proof: Proof = field(repr=False)
+    _advice: str = field(default="", repr=False)  # The sentences of `message` that hold no figure.
 
     @property
     def lower_bound(self) -> float:
@@ -262,16 +248,36 @@ class Certificate(Displayed):
         """How many cells the proof has."""
         return self._proof.n_cells
 
-    def _gap_in_words(self, unit: str = "nats") -> str:
-        """The end of a sentence such as "No channel scores more than ..."."""
-        in_bits = _scale_of(_aim(self.problem.program), unit) != 1
+    def _verdict(self, unit: str) -> str:
+        """What is proved, with its figures in this unit, and then the advice."""
+        program, in_bits = self.problem.program, _scale_of(_aim(self.problem.program), unit) != 1
+        if self._proof.in_phase_one:
+            limits = " and ".join(_label_in(constraint, unit) for constraint in program.subject_to)
+            return f"Infeasible: a bound proves that no channel meets {limits}."
+        suffix = f" {unit}" if objective_in_nats(self.problem) else ""
         gap = outwards(max(self.global_gap, 0.0), "upper", ".2g", in_bits=in_bits)
-        side = "above" if self.problem.program._sign > 0 else "below"
-        return f"{gap}{f' {unit}' * in_bits} {side} this one"
+        lead = f"{gap}{suffix if in_bits else ''} {'above' if program._sign > 0 else 'below'}"
+        lower = outwards(self.lower_bound, "lower", ".7f", in_bits=in_bits)
+        upper = outwards(self.upper_bound, "upper", ".7f", in_bits=in_bits)
+        if self.optimal:
+            words = f"Globally optimal: no channel scores more than {lead} this one."
+        elif not self.feasible:
+            words = "Not certified: the channel breaks a constraint."
+        elif program._sign * self.objective == math.inf:
+            words = (
+                "Unbounded: one of this channel's codes rules a value out, which earns an infinite "
+                "reward. Choose an f that is finite at 0."
+            )
+        else:
+            words = (
+                f"Not proved optimal: another channel may score up to {lead} this one. The optimum "
+                f"lies between {lower} and {upper}{suffix}."
+            )
+        return f"{words} {self._advice}".strip()
 
     def _rows(self, unit: str) -> list[tuple[str, str]]:
         in_nats = objective_in_nats(self.problem)
-        in_bits, suffix = unit_scale(unit) != 1 and in_nats, f" {unit}" * in_nats
+        in_bits, suffix = unit_scale(unit) != 1 and in_nats, f" {unit}" if in_nats else ""
         side: Side = "upper" if self.problem.program._sign > 0 else "lower"
         bound = outwards(getattr(self, f"{side}_bound"), side, ".7f", in_bits=in_bits)
         gap, local_gap = (
@@ -283,7 +289,7 @@ class Certificate(Displayed):
             (f"{side} bound", bound + suffix),
             ("global gap", gap + suffix),
             ("stationarity gap", f"{local_gap}{suffix}, among the codes in use"),
-            ("verdict", _verdict(self.message, self.problem, self, unit)),
+            ("verdict", self.message if unit == "nats" else self._verdict(unit)),
         ]
 
 
@@ -341,6 +347,7 @@ class Result(Displayed):
     utility: Any = field(default=None, repr=False)
     leakage: Any = field(default=None, repr=False)
     unfairness: Any = field(default=None, repr=False)
+    _advice: str = field(default="", repr=False)  # What `message` adds to the certificate's.
 
     def value(self, term: Any) -> float:
         """The value of any term at this channel, whether or not the program holds it.
@@ -414,7 +421,9 @@ class Result(Displayed):
 
     def _rows(self, unit: str) -> list[tuple[str, str]]:
         program = self.problem.program
-        verdict = "verdict", _verdict(self.message, self.problem, self.certificate, unit)
+        verdict = "verdict", self.message
+        if unit != "nats" and self.certificate is not None:
+            verdict = "verdict", f"{self.certificate._verdict(unit)} {self._advice}".strip()
         rows = [
             ("method", self.method),
             ("status", self.status + (" (collapsed)" if self.collapsed else "")),

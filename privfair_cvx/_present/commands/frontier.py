@@ -166,8 +166,8 @@ def _solve(arguments: argparse.Namespace) -> Frontier:
     if not (settings := curve_settings(arguments, curve)):
         return _sweep(arguments, declared, options, _swept(arguments, levers, sweep))
     flags = [f for name, f in _OF_A_SWEEP.items() if getattr(arguments, name) not in (None, False)]
-    for unwanted in lists + flags + ["--no-certify"] * (not arguments.certify):
-        raise InputError(f"A whole curve chooses and proves its own points: leave out {unwanted}.")
+    if unwanted := lists + flags + ([] if arguments.certify else ["--no-certify"]):
+        raise InputError(f"A whole curve chooses its own points: leave out {unwanted[0]}.")
     if levers and not isinstance(declared, ProgramText):
         declared = declared._at({name: values[0] for name, values in levers.items()})
     return trace_curve(declared, settings)

@@ -79,4 +79,4 @@ def draw_held_out(front: HeldOutFrontier, x: Any, y: Any, ax: Axes | None) -> Ax
 
 def _held_out(figure: str) -> str:
     name = HEADLINES[figure][0] if figure in HEADLINES else figure.replace("_", " ")
-    return f"held-out {name}" + " (nats)" * (figure in ("utility", "unfairness"))
+    return f"held-out {name} (nats)" if figure in ("utility", "unfairness") else f"held-out {name}"

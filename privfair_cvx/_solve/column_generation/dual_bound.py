@@ -24,7 +24,7 @@ _ACCURACY_SHARE = 1 / 40  # For padding λ, and again for each minorant that has
 _TARGET_SHARES = (0.1, 0.5)
 _PHASE_ONE_SHARE = 0.01  # The finest target of phase I, whose bound must fall below zero.
 
-_TOO_LARGE = (
+TOO_LARGE = (
     "The rewards have too many values for branch and bound, so more time would not help. Merge "
     "some of those values for a closer bound."
 )
@@ -97,7 +97,7 @@ class DualBound:
         if not effort.allowance:
             return None
         if not (stages := stages_of(lagrangian, effort)):
-            self.advice = _TOO_LARGE
+            self.advice = TOO_LARGE
             return None
         ladder = Ladder(effort, self.target(lagrangian, objective), lagrangian.scale)
         while True:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from privfair_cvx._base.checks import Array
 from privfair_cvx._model.language.instance import Instance, Reading
 from privfair_cvx._model.language.results import Certificate
+from privfair_cvx._model.terms.algebra import label
 from privfair_cvx._solve.local.settings import ADMM, Gradient, Settings
 
 _NOISE = 1e-6  # Objectives this near each other tie.
@@ -55,13 +57,14 @@ def status_of(
     return "worse_than_constant" if beaten else ended
 
 
-def message_of(
+def in_words(
     instance: Instance,
     status: str,
     collapsed: bool,
     settings: Settings,
     certificate: Certificate | None,
-) -> str:
+) -> dict[str, Any]:
+    """A result's `message`, and its `_advice`."""
     remedy = _remedy(status, settings)
     is_timed = getattr(settings, "time_limit", None) is not None
     limits = "time_limit or max_iterations" if is_timed else "max_iterations"
@@ -77,14 +80,16 @@ def message_of(
         "worse_than_constant": f"Ended worse than a constant channel scores. {remedy}",
         "interrupted": "Interrupted. This is the best channel so far: pass it as start to go on.",
     }[status]
-    if certificate is not None:
-        words += " " + certificate.message
-    elif status == "converged":
+    proved, collapse = "" if certificate is None else certificate.message, ""
+    if certificate is None and status == "converged":
         words += " A certificate would bound how far it is from the best."
     if collapsed and instance.rewards:
-        words += " The channel has collapsed: its codes say nothing that is rewarded. "
-        words += _collapse_advice(instance, status)
-    return words.strip()
+        collapse = "The channel has collapsed: its codes say nothing that is rewarded. "
+        collapse += _collapse_advice(instance, status)
+    return {
+        "message": " ".join(filter(None, [words, proved, collapse])),
+        "_advice": f"{words} {collapse}".strip(),
+    }
 
 
 def _remedy(status: str, settings: Settings) -> str:
@@ -113,10 +118,16 @@ def _collapse_advice(instance: Instance, status: str) -> str:
                 f"the reward's does this. Lower {lever}."
             )
     moves = [f"lower {lever}" for lever in levers.values()]
-    moves += [f"loosen {budget.name}" for budget in instance.budgets if not budget.elastic]
+    moves += [
+        f"loosen {constraint._name or f'the limit on {label(constraint.term)}'}"
+        for constraint, budget in zip(statement.subject_to, instance.budgets, strict=False)
+        if not budget.elastic
+    ]
     advice = f"To release something, {' or '.join(moves) or 'allow more codes'}."
     if status != "optimal":
-        advice += " No local method can leave a constant channel, so a better one may exist."
+        advice += (
+            " A local method may be unable to leave a constant channel, so a better one may exist."
+        )
     return advice
 
 

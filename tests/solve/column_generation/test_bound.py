@@ -77,7 +77,7 @@ def test_a_poor_channel_of_a_convex_program_is_not_blamed_on_the_search():
     program = pf.Program(binary_symmetric(), maximize="accuracy(S)", subject_to="ldp() <= 1")
     certificate = program.certify(np.full((2, 2), 0.5))
     assert certificate.global_gap == pytest.approx(0.4 * np.tanh(0.5), abs=1e-6)
-    assert certificate.message.endswith("above this one.")
+    assert certificate.message.endswith("and 0.6848469.")
     assert not certificate.limited
 
 
