@@ -258,9 +258,10 @@ def challenge(joint, gains, limits, near, seed, count=400, tolerance=1e-11):
     t = _sample(joint, limits, near, np.random.default_rng(seed), count)
     used = [term for _, term in gains] + [term for term, _, _ in limits]
     plain = [term for term in used if term["term"] not in ("ldp", "lift", "per_code", *LINEAR)]
-    t = t[
-        :, np.all([(by_code(joint, term, t) < 1e6).all(axis=0) for term in plain] + [t[0] >= 0], 0)
-    ]
+    for term in plain:  # Columns that are nearly infinite would spoil the solver's scaling.
+        sizes = abs(by_code(joint, term, t)).max(axis=0, initial=0.0)
+        t = t[:, sizes <= 1e6 * max(np.median(sizes[np.isfinite(sizes)]), 1.0)]
+    t = t[:, t[0] >= 0]
     matrix = next((term["matrix"] for term in used if term["term"] == "distortion"), None)
     names = np.repeat(np.arange(1 if matrix is None else matrix.shape[1]), t.shape[1])
     t = np.tile(t, names.max() + 1)

@@ -125,7 +125,7 @@ def _why_open(instance: Instance, state: DualBound, certificate: Certificate) ->
     if state.limited and state.stalled and not is_too_large:
         reasons.append(
             "The bound is valid but loose: the search met a limit or stalled. More work may "
-            "tighten it: solve with method=Global(time_limit=600), or raise the limit that you gave."
+            "tighten it: raise your own limit, or else solve with method=Global(time_limit=600)."
         )
     if any(0 < budget.limit < _TINY_BUDGET * budget.scale for budget in instance.budgets):
         reasons.append("So small a budget is hard to price: a limit of 0 is exact.")

@@ -48,6 +48,10 @@ SKEWED = pf.Source([5, 3, 2, 7, 1], axes=["Y"])
 SECRET = pf.Source([[5, 1, 2, 7, 1, 3], [1, 4, 3, 2, 6, 2]], axes=["Z", "Y"])
 RULES = {
     "ranges": lambda: pf.Program(levels(5, 12), maximize=BOTTLENECK).solve(),
+    "quotients": lambda: pf.Program(
+        pf.Source(np.eye(6)[:, ::-1].reshape(3, 2, 6) + np.array([0.3, 0.1, 0, 0.2, 0, 0.4])),
+        maximize="I(S;U|Z) - 0.3 * I(Y;U)",
+    ).solve(),
     "merges": lambda: pf.Program(levels(24, 20), maximize=BOTTLENECK).solve(
         pf.Global(tolerance=5e-3)
     ),

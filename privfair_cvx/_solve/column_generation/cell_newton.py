@@ -186,6 +186,8 @@ class CellNewton:
         self.batch_size = max(_CACHED_ENTRIES // (n_symbols + self.size + self.size**2 // 16), 2)
         self._workspace = np.empty(self.size**2 * self.batch_size)  # Fresh memory is slow.
         self.work_per_step = (n_symbols + self.size**2 / 10 + 10) / 2  # Fitted to timings.
+        if self.outcomes.conditioned:
+            self.work_per_step += self.size**2 / 16
 
     def solve(self, cells: CellBatch, cutoff: float, precision: float, effort: Effort) -> Array:
         """Tighten each cell until it is decided. Return those on which the method failed.

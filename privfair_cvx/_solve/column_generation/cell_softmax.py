@@ -45,10 +45,12 @@ _TINY = 1e-30  # Keeps a logarithm or a quotient finite, in single precision too
 
 
 def takes_softmax(lagrangian: Lagrangian) -> bool:
+    if not lagrangian.n_boxed or lagrangian.boxed.conditioned:
+        return False
     informations = [cost.measure.f_information for cost in lagrangian.costs.all]
     are_plain = all(m and m.f.name == "kl" and not m.outcomes.conditioned for m in informations)
     prices = [cost.price.amount for cost in lagrangian.costs.all]
-    if not (lagrangian.n_boxed and can_reduce(lagrangian) and are_plain and max(prices) < np.inf):
+    if not (can_reduce(lagrangian) and are_plain and max(prices) < np.inf):
         return False
     return prices[-1] >= _LEAST_RATE_SHARE * (lagrangian.scale + sum(prices))
 

@@ -27,6 +27,8 @@ def coarser(lagrangian: Lagrangian) -> list[Lagrangian]:
     """The Lagrangians of the merges that are worth a stage, from the coarsest on."""
     if len(lagrangian.rewards) != 1 or lagrangian.n_roots > 1 or not can_reduce(lagrangian):
         return []
+    if lagrangian.boxed.conditioned:
+        return []
     information, joint = lagrangian.rewards[0][0].f_information, lagrangian.boxed.joint
     sizes = [size for size in _SIZES if _LEAST_FACTOR * size <= len(joint)]
     if information is None or information.f.name != "kl" or len(joint) < _FEWEST:

@@ -9,7 +9,8 @@ Donsker-Varadhan inequality, for any row a and any tilt t > 0,
 
 Each coordinate of a box is such a row, and so is its negative. With exp(t a) tabulated on a grid of
 tilts, one matrix product shrinks every side of every box. The proof holds only the multipliers, and
-the verifier finds the ranges again.
+the verifier finds the ranges again. Under `given`, a coordinate is a quotient, and its range
+follows from those of two rows: its outcome's rate, and the rest of its context's.
 
 Reference: Ryoo and Sahinidis, "A branch-and-reduce approach to global optimization", Journal of
 Global Optimization 8 (1996), 107–138.
@@ -28,17 +29,17 @@ TILTS = np.array([0.12, 0.25, 0.5, 1, 2, 4, 7, 12, 20, 35, 60, 110, 200])
 _MARGIN = 1e-9
 LEAST_LOGIT = -250.0  # A smaller probability times a tilt's weight would be a slow subnormal.
 _LEAST_WIDTH = 1e-3  # A row that varies by less is tilted as if it varied by this.
+_TINY = 1e-100  # Keeps a quotient of two rates finite.
 _LEAST_PRICE = 1e-6  # Of the Lagrangian's scale. Under a smaller β, ρ is too large to be of use.
 
 
 def can_reduce(lagrangian: Lagrangian) -> bool:
-    """Whether I(Y;U) has a price, and each coordinate is linear in the posterior."""
+    """Whether I(Y;U) has a price."""
     absorbed = lagrangian.costs.absorbed
     return (
         absorbed is not None
         and absorbed.measure.f_information.f.name == "kl"
         and absorbed.price.amount > _LEAST_PRICE * lagrangian.scale
-        and not lagrangian.boxed.conditioned
     )
 
 
@@ -52,7 +53,10 @@ class Ranges:
     def __init__(self, lagrangian: Lagrangian) -> None:
         assert lagrangian.costs.absorbed is not None
         self.lagrangian, self.beta = lagrangian, lagrangian.costs.absorbed.price.amount
-        rows = lagrangian.boxed.given_k / lagrangian.p
+        boxed = lagrangian.boxed
+        rows = boxed.given_k / lagrangian.p
+        if boxed.conditioned:
+            rows = np.vstack([rows, boxed.mean(rows) - boxed.share[:, None] * rows])
         rows = np.stack([-rows, rows])  # As [side, coordinate, y].
         self._top = rows.max(axis=2, keepdims=True)
         widths = np.maximum(np.ptp(rows, axis=2, keepdims=True), _LEAST_WIDTH)
@@ -76,5 +80,11 @@ class Ranges:
         moments += radius
         moments /= self._tilts
         minus_low, high = self._top + moments.min(axis=0)
-        low = np.minimum(np.maximum(box[0], -minus_low), box[1])
+        low, boxed = -minus_low, self.lagrangian.boxed
+        if boxed.conditioned:
+            own_low, rest_low = np.split(np.maximum(low, 0.0), 2)
+            own_high, rest_high = np.split(np.maximum(high, _TINY), 2)
+            low = (1 - _MARGIN) * own_low / (boxed.share[:, None] * own_low + rest_high)
+            high = (1 + _MARGIN) * own_high / (boxed.share[:, None] * own_high + rest_low)
+        low = np.minimum(np.maximum(box[0], low), box[1])
         return np.array(self.lagrangian.shrink(low, np.maximum(np.minimum(box[1], high), low)))

@@ -10,7 +10,8 @@ ratios is a·q for some row a. For any t > 0, the Donsker-Varadhan inequality sa
     g·q/β + t a·q − KL(q ‖ p) ≤ log Σ_y p(y) exp(g[y]/β + t a[y]).
 
 So if the code earns more than τ, then t a·q is at most the right side less τ/β. The same holds for
-the row −a, and for the rows of any other variable.
+the row −a, and for the rows of any other variable. Under `given`, a ratio is r/(s r + rest), where
+r is its outcome's rate, s is that outcome's share of its context, and r and rest are such rows.
 
 Merged classes. If C is a function of S, then I(S;U) = I(C;U) + I(S;U|C). One code's part in the
 last term is convex and homogeneous in its column, so it is at most the sum of its values at single
@@ -33,6 +34,7 @@ from privfair_cvx._verify.kernel.source import Outcomes
 from privfair_cvx._verify.kernel.terms import Information, Term
 
 _LEAST_WIDTH = 1e-3  # Each tilt is divided by its row's range, or by this. Any t > 0 would do.
+_TINY = 1e-200  # An upper end is raised to this, so that no quotient is 0/0.
 _LEAST_LOGIT = -300.0  # Raising a smaller one keeps the products clear of underflow.
 
 
@@ -50,13 +52,16 @@ class Ranges:
             raise Rejected("ranges are reduced, but I(Y;U) is not the last cost")
         require(tilts.size and (shaped(tilts, tilts.size) > 0).all(), "a tilt is not positive")
         sides = [term.coordinates for _, term, _ in cells.boxed]
-        is_linear = sides and not any(outcomes.variable.kept for outcomes in sides)
-        require(is_linear and cells.mass is None, "a side of the box is not linear in the code")
-        size = 2 * tilts.size * cells.n_sides * len(p)
+        require(len(sides) and cells.mass is None, "ranges are reduced, but not of ratios")
+        self._are_quotients = any(outcomes.variable.kept for outcomes in sides)
+        self._shares = joined([outcomes.share for outcomes in sides])
+        size = (4 if self._are_quotients else 2) * tilts.size * cells.n_sides * len(p)
         lagrangian.program.work.plan("the tilts", steps=50 * size, entries=size)
         self.beta, self.steps = costs[-1].price, size / 10 + 10 * size / len(p)
-        rows = joined([outcomes.given_k / p for outcomes in sides])
-        rows = joined([-rows, rows])
+        rates = [outcomes.given_k / p for outcomes in sides]
+        if self._are_quotients:
+            rates += [o.mean(r) - o.share * r for o, r in zip(sides, rates, strict=True)]
+        rows = joined([*(-r for r in rates), *rates])
         self._top = rows.high.max(axis=1, keepdims=True)
         widths = np.maximum(np.ptp(rows.high, axis=1, keepdims=True), _LEAST_WIDTH)
         self._tilts = tilts[:, None, None] / widths
@@ -73,7 +78,12 @@ class Ranges:
         best = ((np.log(sums) + lead.high) / self._tilts).argmin(axis=0)[None]  # Any would do.
         chosen, tilt = (np.take_along_axis(x, best, axis=0)[0] for x in (sums, self._tilts))
         minus_low, high = np.split((self._top + (log(exact(chosen)) + lead) / tilt).high, 2)
-        return np.array([np.fmax(box[0], -minus_low), np.fmin(box[1], high)])
+        low = -minus_low
+        if self._are_quotients:  # A code that a context never gets keeps its whole range.
+            (r_low, rest_low), (r_high, rest_high) = (np.split(end, 2) for end in (low, high))
+            low = (1 / (self._shares + exact(rest_high.clip(_TINY)) / r_low.clip(0))).low
+            high = (1 / (self._shares + exact(rest_low.clip(0)) / r_high.clip(_TINY))).high
+        return np.array([np.fmax(box[0], low), np.fmin(box[1], high)])
 
 
 def merged(program: Program, j: int, classes: Array) -> tuple[Program, Interval]:
