@@ -154,3 +154,12 @@ def test_wyners_common_information_of_three_by_three():
     source = pf.Source(table * [0.25, 0.35, 0.4], axes=["X", "Y"], sees=["X", "Y"])
     result = pf.Program(source, minimize="I(X,Y;U)", subject_to="I(X;Y|U) <= 0").solve()
     assert result.objective / math.log(2) == pytest.approx(1.4143, abs=2e-4)
+
+
+def test_a_limit_on_each_code_bounds_the_mean(tmp_path):
+    """Every code can sit on the limit, which no number of boxes could show to be best."""
+    leakage = information("Y")
+    program = pf.Program(
+        pf.Source([5, 3, 2, 1], axes=["Y"]), maximize=leakage, subject_to=per_code(leakage) <= 0.01
+    )
+    assert verified(program.solve(), tmp_path).upper_bound == pytest.approx(0.01, abs=1e-9)

@@ -8,6 +8,8 @@ lesser of I(S;Y) and R.
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from privfair_cvx._base.checks import Array
@@ -20,10 +22,17 @@ from privfair_cvx._model.terms.roles import Cap, LevelledCost
 _ROUNDING = 100 * ROUNDING  # A term's extreme is a long sum, unlike a cell's bound.
 
 
-def is_under(instance: Instance, j: int, data: int) -> bool:
-    """Whether data processing keeps term j under the other, which is an information on the data."""
-    own, leakage = (instance.measures[k].f_information for k in (j, data))
-    if own is None or not instance.is_leakage(data) or own.outcomes.conditioned:
+def _leakage(instance: Instance, k: int) -> Any:
+    """The information on the data that term k is at least, if any. The worst code's is, too."""
+    measure = instance.measures[k]
+    information = getattr(measure, "inner", measure).f_information
+    return information if information is not None and information.outcomes.is_data else None
+
+
+def is_under(instance: Instance, j: int, k: int) -> bool:
+    """Whether data processing keeps term j under term k."""
+    own, leakage = instance.measures[j].f_information, _leakage(instance, k)
+    if own is None or leakage is None or own.outcomes.conditioned:
         return False
     return bool(own.f.formula == leakage.f.formula)
 
@@ -39,7 +48,7 @@ def proof_by_extremes(instance: Instance, guide: Duals | None = None) -> Proof:
     budgets, rewarded = instance.budgets, instance.mean_weights.clip(0).sum()
     tried = [np.zeros(len(budgets))]
     for k, budget in enumerate(budgets):
-        if budget.alone is not None and instance.is_leakage(budget.alone):
+        if budget.alone is not None and _leakage(instance, budget.alone):
             cancelling = max(rewarded + instance.mean_weights[budget.alone], 0.0)
             tried.append(np.eye(len(budgets))[k] * cancelling / budget.coefficients[budget.alone])
     shares: list[Array | None] = [*np.eye(len(instance.cases))] or [None]
@@ -50,8 +59,9 @@ def proof_by_extremes(instance: Instance, guide: Duals | None = None) -> Proof:
 
 
 def _at_prices(instance: Instance, prices: Array, cases: Array | None) -> Proof:
-    alone = [None if b.alone is None else instance.measures[b.alone] for b in instance.budgets]
-    prices = np.where([isinstance(term, Cap | LevelledCost) for term in alone], 0.0, prices)
+    caps = {j for j, m in enumerate(instance.measures) if isinstance(m, Cap | LevelledCost)}
+    unpriced = {j for j in caps if not _leakage(instance, j)}
+    prices = np.where([budget.alone in unpriced for budget in instance.budgets], 0.0, prices)
     weights, moved = np.subtract(*signed_weights(instance, prices, cases)), []
     constants = [instance.constant, *(prices * [budget.limit for budget in instance.budgets])]
     if cases is not None and instance.cases:
@@ -59,7 +69,7 @@ def _at_prices(instance: Instance, prices: Array, cases: Array | None) -> Proof:
     least, most = instance.extremes
     size = 1 + np.abs(constants).sum() + weigh(np.abs(weights), np.abs(least))
     for j in sorted(instance.rewards, key=lambda j: -most[j]):
-        for k in instance.costs:
+        for k in range(len(weights)):
             if (amount := min(weights[j], -weights[k])) > 0 and is_under(instance, j, k):
                 weights[j], weights[k] = weights[j] - amount, weights[k] + amount
                 moved.append((j, k))

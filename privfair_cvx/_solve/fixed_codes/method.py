@@ -1,6 +1,7 @@
 """Where column generation leaves a gap because the codes are limited, close it.
 
-First comes the bound of `sets`, which counts the codes. Branching takes on what that leaves.
+First comes the bound of `sets`, which counts the codes. Branching takes on what that leaves, and
+goes first only where its tree is small.
 """
 
 from __future__ import annotations
@@ -33,7 +34,8 @@ _MOST_CODES = 64  # A limit above this is as good as none.
 _LOW_FLOOR = 1e-3
 # A caller's own limit on cells is used up, unless even an easy tree is this many times as large.
 _HOPELESS = 100
-_SMALL_TREE = 2 * WORK_PER_SECOND  # Such a tree takes no longer than counting the codes would.
+# Such a tree is tried before the codes are counted. It usually takes a quarter of the guess.
+_SMALL_TREE = 10 * WORK_PER_SECOND
 
 
 @dataclass(frozen=True)
@@ -65,14 +67,27 @@ class Branching:
         can_branch = n_codes <= _MOST_CODES and not methods.refusal("joint", instance, n_codes)
         can_branch = can_branch and regions.are_bounded
         is_small = can_branch and Size.guess(regions, n_codes).work < _SMALL_TREE
-        binds = run.channel.shape[1] >= n_codes and n_codes < len(instance.p) and not is_small
-        if route is Route.SETS or (binds and route is Route.COLUMNS):
-            with progress_bar(self.progress, "counting codes") as effort.bar:
+        binds = run.channel.shape[1] >= n_codes and n_codes < len(instance.p)
+        counts = route is Route.SETS or (binds and route is Route.COLUMNS)
+        if counts and (route is Route.SETS or not is_small):
+            self._count(incumbent, state)
+            counts = False
+        advice = self._branch(regions, incumbent, state) if can_branch else ""
+        if counts:
+            self._count(incumbent, state)
+        return "" if state.is_closed(incumbent.objective, 1.0) else advice
+
+    def _count(self, incumbent: Incumbent, state: DualBound) -> None:
+        if not (state.effort.expired or state.is_closed(incumbent.objective, 1.0)):
+            with progress_bar(self.progress, "counting codes") as state.effort.bar:
                 search_sets(incumbent, state, self.rng)
-        if not can_branch or effort.expired or state.is_closed(incumbent.objective, 1.0):
+
+    def _branch(self, regions: Regions, incumbent: Incumbent, state: DualBound) -> str:
+        effort, n_codes = state.effort, incumbent.instance.codes_allowed
+        if effort.expired or state.is_closed(incumbent.objective, 1.0):
             return ""
         allowance = effort.left if self.is_quick else GLOBAL_WORK
-        allowance = np.inf if route is Route.ASSIGNMENTS else allowance
+        allowance = np.inf if Route.of(incumbent.instance) is Route.ASSIGNMENTS else allowance
         least = Size.guess(regions, n_codes, least=True)
         if effort.max_cells is None:
             is_hopeless = least.work > allowance
@@ -83,7 +98,7 @@ class Branching:
             needed: Size | None = Size.guess(regions, n_codes)
         else:
             needed = self._search(regions, incumbent, state, allowance)
-        if needed is None or state.is_closed(incumbent.objective, 1.0):
+        if needed is None:
             return ""
         return needed.advice(n_codes, was_quick=self.is_quick and effort.max_cells is None)
 

@@ -18,7 +18,7 @@ from privfair_cvx._verify.kernel.intervals import (
     rounded_up,
 )
 from privfair_cvx._verify.kernel.source import Outcomes
-from privfair_cvx._verify.kernel.terms import Cap, Minorant, NormalForm, Sum, Term
+from privfair_cvx._verify.kernel.terms import Cap, Information, Minorant, NormalForm, Sum, Term
 
 _DELTA_TOLERANCE = 1e-12  # A channel that misses δ by less is judged by how far it misses.
 _WIDENING = 1e-9  # The share by which an estimate of ε is raised before it is checked.
@@ -177,6 +177,11 @@ class PerCode(Cap):
             raise Rejected("per_code holds a term that is not a sum over the codes")
         self.inner, self.inner_sum = inner, inner.sum if isinstance(inner, Leakage) else inner
         self.outcomes, self.width, self.steps = inner.outcomes, inner.width, inner.steps
+        self.sum = inner if isinstance(inner, Information) else None
+
+    def level(self, limit: Fraction) -> Interval:
+        """An information is the mean of its codes' values, so it is within their limit too."""
+        return exact(limit) if self.sum else super().level(limit)
 
     def value(self, channel: Interval) -> Interval:
         used = _in_use(channel)
