@@ -18,6 +18,7 @@ MAX_JOINT = 20_000_000
 MAX_PAIRS = 1_024
 MAX_COLUMNS = 100_000
 MAX_LINE = 4_000_000  # In characters.
+MAX_DETECTED = 32_000_000  # The bytes of a text file from which its encoding is found.
 MAX_WORKBOOK = 2_000_000_000  # In bytes, unpacked.
 SHEET_ROWS, SHEET_COLUMNS = 1_048_576, 16_384  # Excel's own.
 CHUNK_CELLS = 400_000  # About this many cells of a file are in memory at once.

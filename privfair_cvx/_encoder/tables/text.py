@@ -16,6 +16,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
+import chardet
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -24,10 +25,15 @@ import pyarrow.csv
 
 from privfair_cvx._base.errors import InputError, PrivFairWarning
 from privfair_cvx._encoder.tables import limits
-from privfair_cvx._encoder.tables.decoding import encoding_of
 from privfair_cvx._encoder.tables.layout import SAMPLE_ROWS, Block, Layout, Row, filled
 from privfair_cvx._encoder.tables.other_formats import refuse_other_format
 
+# With the Central European and Turkish code pages among these, most Western text is misread.
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1252", "cp1251", "koi8-r", "cp1253", "cp1255", "cp1256"),
+    *("cp932", "euc-jp", "gb18030", "big5", "cp949"),
+)
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _LINE_END = re.compile("\r\n?|\n")
 # By chance, a few lines of a quoted address or remark can have as many separators as rows do.
@@ -54,18 +60,18 @@ def _open(path: Path, encoding: str | None = None) -> Iterator[Any]:
 def _lines(file: IO[Any], size: int, path: Path) -> Any:
     """The next `size` characters, and the rest of their last line."""
     start, rest = file.read(size), file.readline(limits.MAX_LINE + 1)
-    if len(rest) > limits.MAX_LINE and isinstance(rest, str):
+    if len(rest) > limits.MAX_LINE:
         raise InputError(f"{path} has a line past the limit of {limits.MAX_LINE:,} characters.")
     return start + rest
 
 
 def _encoding(path: Path) -> str:
-    """The encoding, from the first lines that are more than ASCII: no others can show it."""
     with _open(path) as file:
-        blocks = iter(lambda: _lines(file, 1 << 16, path), b"")
-        block = next((block for block in blocks if not block.isascii() or 0 in block), b"")
-    lines = [line for at, line in enumerate(block.splitlines(True)) if not (at and line.isascii())]
-    encoding = encoding_of(block[: 1 << 16] if 0 in block else b"".join(lines))
+        content = file.read(limits.MAX_DETECTED)
+    options: dict[str, Any] = {"include_encodings": _ENCODINGS, "compat_names": False}
+    encoding = chardet.detect(content, max_bytes=limits.MAX_DETECTED, **options)["encoding"]
+    if encoding is None:  # It names none for text that has control characters.
+        return "utf-8"
     if not encoding.startswith("utf"):
         message = f"{path} is not UTF-8 and was read as {encoding}. If that is wrong, pass "
         warnings.warn(message + "--encoding.", PrivFairWarning, stacklevel=2)

@@ -148,13 +148,6 @@ class Instance:
         """The search for a feasible channel."""
         return replace(self, weights=0 * self.weights, constant=0.0, cases=(), phase_one=True)
 
-    def in_case(self, k: int) -> Instance:
-        """The instance in which case k is taken to be the worst. It scores no less."""
-        weights, constant = self.cases[k]
-        return replace(
-            self, weights=self.weights + weights, constant=self.constant + constant, cases=()
-        )
-
     @cached_property
     def mean_weights(self) -> Array:
         """The objective's weights with all its cases counted alike, as a guide to sizes."""

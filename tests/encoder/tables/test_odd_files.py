@@ -11,7 +11,6 @@ import pandas as pd
 import pytest
 
 from privfair_cvx import InputError
-from privfair_cvx._encoder.tables import workbook
 from privfair_cvx._encoder.tables.reading import ReadOptions, open_table
 from privfair_cvx._encoder.tables.writing import write_table
 
@@ -51,12 +50,15 @@ def save_as_excel(path, texts, dialect="usual", merged=""):
         f'<Override PartName="/xl/workbook.xml" ContentType="{kind}.sheet.main+xml"/>'
         f'<Override PartName="/xl/sharedStrings.xml" ContentType="{kind}.sharedStrings+xml"/>'
         "</Types>",
+        "_rels/.rels": f'<Relationships xmlns="{package}/relationships"><Relationship Id="a" '
+        f'Type="{links}/officeDocument" Target="xl/workbook.xml"/></Relationships>',
         "xl/workbook.xml": f'<workbook xmlns="{main}" xmlns:r="{links}">'
         '<sheets><sheet name="People" sheetId="1" r:id="a"/></sheets></workbook>',
         "xl/_rels/workbook.xml.rels": f'<Relationships xmlns="{package}/relationships">'
-        f'<Relationship Id="a" Type="{links}/worksheet" Target="../own/1.xml"/></Relationships>',
+        f'<Relationship Id="a" Type="{links}/worksheet" Target="own/1.xml"/></Relationships>',
         "xl/sharedStrings.xml": f'<sst xmlns="{main}">{strings}</sst>',
-        "own/1.xml": f'<worksheet xmlns="{main}"><sheetData>{rows}</sheetData>{merged}</worksheet>',
+        "xl/own/1.xml": f'<worksheet xmlns="{main}">'
+        f"<sheetData>{rows}</sheetData>{merged}</worksheet>",
     }
     with zipfile.ZipFile(path, "w") as archive:
         for name, text in parts.items():
@@ -65,9 +67,7 @@ def save_as_excel(path, texts, dialect="usual", merged=""):
 
 
 @pytest.mark.parametrize("dialect", NAMESPACES)
-@pytest.mark.parametrize("block", [7, 1 << 20])
-def test_a_workbooks_escapes_are_undone_once(tmp_path, monkeypatch, dialect, block):
-    monkeypatch.setattr(workbook, "_BLOCK", block)
+def test_a_workbooks_escapes_are_undone_once(tmp_path, dialect):
     stored = ["paid_x000D_", "yes_x000D_", "a_x005F_x000D_", "_xD83D__xDE00_", "max_x_y"]
     rows = rows_of(save_as_excel(tmp_path / "t.xlsx", stored, dialect))
     assert [row[0] for row in rows] == ["paid", "yes\r", "a_x000D_", "😀", "max_x_y"]

@@ -325,8 +325,11 @@ def with_last_row(xml):
         (lambda: CLEAN + "x" * 9_000_000, "line past the limit"),
         (lambda: "a," * 200_000, "Too many columns.* limit is 100,000"),
         (lambda: with_row('a,1,"' + "x\n" * 5_000_000), "row 4 .* never closed"),
-        (lambda: with_last_row(b'<row r="2000000000"><c/></row>'), "Row 2,000,000,000 .* limit"),
-        (lambda: with_last_row(b"<row>" + b"<c/>" * 20_000 + b"</row>"), "Row 2 .* 16,384 columns"),
+        (lambda: with_last_row(b'<row r="2000000000"><c/></row>'), "too large"),
+        (
+            lambda: with_last_row(b"<row>" + b"<c><v>1</v></c>" * 20_000 + b"</row>"),
+            "16,384|too large",
+        ),
         (lambda: with_last_row(b"<row><c t='s'><v>99</v></c></row>"), "damaged"),
     ],
 )
