@@ -437,7 +437,8 @@ class Result(Displayed):
         sums = [program.maximize or program.minimize, *(c.term for c in program.subject_to)]
         written = [term for total in sums for term, _ in (total._sum().written or Sum(())).parts]
         for term in dict.fromkeys(term for term in written if isinstance(term, Shannon)):
-            rows.append((label(term), _amount(self.value(term), True, unit)))
+            if label(term) not in program._term_names:
+                rows.append((label(term), _amount(self.value(term), True, unit)))
         for term, name in zip(program._terms, program._term_names, strict=True):
             if name in self.values:
                 shown = name if name.startswith(label(term)) else f"{name}, {label(term)}"

@@ -24,7 +24,7 @@ import numpy as np
 
 from privfair_cvx._base.checks import Array
 from privfair_cvx._base.records.curve import Mixing
-from privfair_cvx._base.records.proofs import Boxes
+from privfair_cvx._base.records.proofs import Boxes, DataProcessing
 from privfair_cvx._model.language.instance import Instance
 from privfair_cvx._model.language.results import Result
 from privfair_cvx._model.language.statement import Statement
@@ -85,8 +85,9 @@ class Knot:
     def of(cls, swept: Swept, result: Result) -> Knot:
         assert result.certificate is not None
         proof, slope = result.certificate._proof, None
-        if swept.has_level and proof.argument == "data_processing":
-            slope = 0.0
+        if swept.has_level and isinstance(proof.evidence, DataProcessing):
+            prices = proof.evidence.prices
+            slope = 0.0 if prices is None else float(prices[swept.position])
         elif swept.has_level and isinstance(boxes := proof.evidence, Boxes):
             # A limit of zero may be held code by code, and then it has no finite price.
             cones = [charge.constraint for charge in boxes.charges]
@@ -128,6 +129,8 @@ def mixing_of(one: Knot, other: Knot) -> Mixing | None:
     if not one.swept.has_level:
         return None
     channels, instance = (one.result.channel, other.result.channel), Instance.of(one.result.problem)
+    if instance.entropy is not None:  # H(U) is concave, so a mixture may be above its chord.
+        return None
     widths = [channel.shape[1] for channel in channels]
     allowed: dict[Mixing, bool] = {
         "entry_by_entry": widths[0] == widths[1],

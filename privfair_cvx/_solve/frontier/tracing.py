@@ -31,6 +31,7 @@ _MARGIN = 0.1
 _NEAR_THE_END = 0.25
 _PLANNED = 0.9  # Spans are cut for this share of the tolerance, since their parts are not alike.
 _ROOM = 1e-3  # A start is this share of its span inside the limit, and so needs no phase I.
+_FINEST_STEP = 0.01  # Under H(U), a step is placed to within this share of the range.
 _SHORTEST = 1e-12  # A span under this share of its limits, or of the range, is rounding.
 
 
@@ -183,7 +184,12 @@ def _split(span: Span, settings: Global, tolerance: float, whole: float) -> list
     """Its tighter and its looser part, or None if no new point narrows the band there."""
     tight, loose, swept = span.tight, span.loose, span.tight.swept
     length, own_gap = loose.limit - tight.limit, max(k.bound - k.reached for k in (tight, loose))
-    if abs(length) <= _SHORTEST * max(abs(tight.limit), whole) or span.gap <= 2 * own_gap:
+    # Under H(U) a point's own gap may have to stay open, and more points still raise the steps.
+    is_counted = Instance.of(swept.program).entropy is not None
+    gains = span.gap > 2 * own_gap
+    if is_counted:
+        gains = loose.reached - tight.reached > tolerance and abs(length) > _FINEST_STEP * whole
+    if abs(length) <= _SHORTEST * max(abs(tight.limit), whole) or not gains:
         return None
     # The curve's own channel there is nearly optimal. If that start fails, a fresh one gets a try.
     can_start = span.mixing is not None or not tight.result.collapsed
@@ -199,7 +205,8 @@ def _split(span: Span, settings: Global, tolerance: float, whole: float) -> list
         knot = Knot.of(swept, result)
         halves = [_span(tight, knot), _span(knot, loose)]
         is_new = knot.limit not in (tight.limit, loose.limit)
-        if is_new and max(half.gap for half in halves) <= span.gap + settings.tolerance:
+        is_narrower = max(half.gap for half in halves) <= span.gap + settings.tolerance
+        if is_new and (is_narrower or is_counted):
             return halves
     return None
 
@@ -227,7 +234,7 @@ def _why_open(widest: Span, tolerance: float, stuck: set[Span], max_points: int)
     if widest.mixing is None:
         swept = widest.tight.swept
         cause = (
-            "a floor, n_codes or named codes keep its channels from being mixed"
+            "a floor, n_codes, H(U) or named codes keep its channels from being mixed"
             if swept.has_level
             else "it is only known to be monotone in this limit"
         )

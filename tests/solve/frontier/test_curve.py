@@ -105,7 +105,7 @@ def test_a_band_holds_its_closed_form(aim, constraint, between, exact, tmp_path)
 
 def test_too_few_codes_to_mix_give_steps_and_a_warning():
     program = pf.Program(SOURCE, maximize=information("S"), subject_to=[RATE], n_codes=2)
-    with pytest.warns(pf.PrivFairWarning, match="steps, as a floor, n_codes .* from 4"):
+    with pytest.warns(pf.PrivFairWarning, match="steps, as a floor, n_codes.* from 4"):
         curve = program.frontier(RATE, between=(0.1, 0.5), max_points=4)
     assert_holds(curve, mrs_gerber, 50)
     assert_channel_serves(curve, 0.27)
