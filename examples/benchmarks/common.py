@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import resource
+import runpy
 import subprocess
 import sys
 import time
@@ -80,6 +81,18 @@ def random_source(n_classes, n_groups, n_symbols, seed=0):
     """A table drawn uniformly from all tables of its shape."""
     shape = n_classes, n_groups, n_symbols
     return pf.Source(np.random.default_rng(seed).exponential(size=shape))
+
+
+def cases_folder():
+    if not os.environ.get("PRIVFAIR_CASES"):
+        raise Unavailable("set PRIVFAIR_CASES to the folder of reference cases")
+    return Path(os.environ["PRIVFAIR_CASES"])
+
+
+def reach_names():
+    """The terms, and the functions that build the sources of reach.json."""
+    names = {name: getattr(pf.terms, name) for name in pf.terms.__all__}
+    return runpy.run_path(str(cases_folder() / "sources.py")) | names
 
 
 def reference_cases():

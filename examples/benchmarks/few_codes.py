@@ -20,8 +20,8 @@ N_SYMBOLS, GAP = 12, 1e-6
 SECONDS = float(os.environ.get("PRIVFAIR_SECONDS", 10))
 # The weights on I(Z;U) and I(Y;U), and for each number of classes the numbers of codes.
 CASES = {
-    "With costs": ((0.5, 0.01), {2: (2, 4, 6), 3: (2, 3, 4), 4: (2, 3), 5: (2,), 6: (2,)}),
-    "Without costs": ((0.0, 0.0), {2: (2, 4), 3: (3,), 6: (2,)}),
+    "With costs": ((0.5, 0.01), {2: (2, 6), 3: (2, 4), 4: (3, 6), 6: (2, 5), 8: (4,)}),
+    "Without costs": ((0.0, 0.0), {2: (2, 4), 3: (3,), 4: (8,), 6: (2, 6), 8: (8,)}),
 }
 # SCIP's linear programs fail unless an entropy's argument stays above zero. If one of these floors
 # is too low for it, it starts again with the next.

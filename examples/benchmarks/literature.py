@@ -1,21 +1,18 @@
 """Problems as papers state them: each is solved as written, saved, and verified both ways."""
 
 import json
-import os
 import tempfile
 from pathlib import Path
 
 import cvxpy as cp
 import numpy as np
-from common import Unavailable, cpu_timed
+from common import cases_folder, cpu_timed
 
 import privfair_cvx as pf
 
 
 def cases():
-    if not os.environ.get("PRIVFAIR_CASES"):
-        raise Unavailable("set PRIVFAIR_CASES to the folder that holds literature.json")
-    return json.loads((Path(os.environ["PRIVFAIR_CASES"]) / "literature.json").read_text())
+    return json.loads((cases_folder() / "literature.json").read_text())
 
 
 def program_of(case):

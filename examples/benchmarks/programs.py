@@ -1,13 +1,12 @@
 """The default solve() on the reference programs, beside an earlier release if one is given."""
 
 import json
-import os
 import tempfile
 from functools import cache
 from pathlib import Path
 
 import numpy as np
-from common import Unavailable, beside_baseline, cpu_timed, peak_megabytes, print_table, serve
+from common import beside_baseline, cases_folder, cpu_timed, peak_megabytes, print_table, serve
 
 import privfair_cvx as pf
 
@@ -17,9 +16,7 @@ RIGOROUS = "ten classes"  # The program whose proof is also verified rigorously.
 
 @cache
 def reference():
-    if not os.environ.get("PRIVFAIR_CASES"):
-        raise Unavailable("set PRIVFAIR_CASES to the folder that holds programs.json")
-    return json.loads((Path(os.environ["PRIVFAIR_CASES"]) / "programs.json").read_text())
+    return json.loads((cases_folder() / "programs.json").read_text())
 
 
 def program_of(case, seed=None):

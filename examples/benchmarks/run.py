@@ -10,9 +10,9 @@ import os
 import subprocess
 import sys
 
-NAMES = ["programs", "shaken", "optima", "literature", "campaign", "few_codes", "curves"]
-NAMES += ["formulas", "algorithm", "speed", "scale", "embo_curve", "sweeps"]
-NAMES += ["classes", "tables", "promise", "wide", "streaming", "devices"]
+NAMES = ["programs", "shaken", "optima", "literature", "reach", "campaign", "few_codes", "curves"]
+NAMES += ["formulas", "algorithm", "speed", "scale", "bottlenecks", "sweeps"]
+NAMES += ["classes", "tables", "promise", "people", "local_privacy", "wide", "streaming", "devices"]
 
 
 def run_one(name):

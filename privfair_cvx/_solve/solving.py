@@ -28,6 +28,7 @@ from privfair_cvx._solve.column_generation.effort import BRIEF_WORK, USUAL_WORK,
 from privfair_cvx._solve.column_generation.infinite import (
     infinite_rewards,
     make_infinite,
+    require_exactly_unbounded,
     require_representable,
 )
 from privfair_cvx._solve.column_generation.method import solve_globally
@@ -95,6 +96,8 @@ def solve(
     may_branch = not is_brief or Route.of(instance) in (Route.ASSIGNMENTS, Route.SETS)
     if run is not None and state is not None and may_branch:
         _close_gap(instance, plan, run, state)
+    if run is not None:
+        require_exactly_unbounded(instance, run.channel)
     return result_of(instance, settings, run, state)
 
 

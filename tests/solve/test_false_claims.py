@@ -84,6 +84,15 @@ def test_a_rare_code_that_breaks_a_limit_does_not_make_a_program_unbounded(blind
     assert result.objective == pytest.approx(0, abs=1e-6)
 
 
+def test_rounding_never_makes_a_program_unbounded(tmp_path):
+    aim = {"maximize": information("Y", divergence="reverse_kl"), "subject_to": "I(Z;U) <= 0"}
+    rounded = pf.Source(np.outer([0.3, 0.7], [0.1, 0.9]), axes=["Z", "Y"])
+    with pytest.raises(pf.InputError, match="Give the source as whole counts"):
+        pf.Program(rounded, **aim).solve()
+    counted = pf.Source(np.outer([3, 7], [1, 9]), axes=["Z", "Y"])
+    assert verified(pf.Program(counted, **aim).solve(), tmp_path).unbounded
+
+
 def test_a_code_that_is_exactly_independent_does_make_it_unbounded(tmp_path):
     source = pf.Source([[9, 1, 5], [1, 9, 5]], axes=["Z", "Y"])
     reward = information("Y", divergence="reverse_kl")

@@ -229,19 +229,21 @@ class Instance:
         return information is not None and information.f.domain != (0.0, np.inf)
 
     @cached_property
-    def _independent(self) -> list[Measure]:
-        alone = [(self.measures[b.alone], b.limit) for b in self.budgets if b.alone is not None]
-        return [measure for measure, limit in alone if measure.forces_independence(limit)]
+    def independent(self) -> list[int]:
+        """The terms whose budgets make the code independent of their variables."""
+        alone = [(b.alone, b.limit) for b in self.budgets if b.alone is not None]
+        return [j for j, limit in alone if self.measures[j].forces_independence(limit)]
 
     @property
     def forces_constant(self) -> bool:
         """Whether a budget allows only constant channels."""
-        return any(measure.outcomes.is_data for measure in self._independent)
+        return any(self.measures[j].outcomes.is_data for j in self.independent)
 
     @cached_property
     def equations(self) -> Array:
         """Scores E[j, y], orthonormal under p, that the budgets of zero hold at zero."""
-        rows = [m.outcomes.independence for m in self._independent if not m.outcomes.is_data]
+        variables = [self.measures[j].outcomes for j in self.independent]
+        rows = [outcomes.independence for outcomes in variables if not outcomes.is_data]
         return orthonormal(np.vstack(rows), self.p) if rows else np.empty((0, len(self.p)))
 
     @cached_property

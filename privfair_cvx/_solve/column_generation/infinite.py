@@ -8,13 +8,18 @@ nothing.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from privfair_cvx._base.checks import Array
 from privfair_cvx._base.errors import InputError
+from privfair_cvx._base.records.statements import Axis, Kept
 from privfair_cvx._model.language.instance import Instance
 from privfair_cvx._solve.local.codes import merge_codes
+from privfair_cvx._verify.kernel.checks import Work
+from privfair_cvx._verify.kernel.independence import independent_nearby
+from privfair_cvx._verify.kernel.source import Source as ExactSource
 
 _SHARES = 0.1 ** np.arange(17)  # The weights tried for the new code, down to a double's last digit.
 _NEGLIGIBLE = 1e-9  # The new code may be as rare as we like, so it need never cost more than this.
@@ -78,6 +83,27 @@ def make_infinite(
                 if is_kept and (excess(found.values) <= limits).all():
                     return wider[:, wider.any(axis=0)]
     return None
+
+
+def require_exactly_unbounded(instance: Instance, channel: Array) -> None:
+    """Refuse a channel whose objective is infinite only because rounding hides what it leaks."""
+    source, terms = instance.statement.source, instance.statement._terms
+    limited: list[Any] = [terms[k] for k in instance.independent if hasattr(terms[k], "of")]
+    if not limited or instance.read(channel).objective < np.inf:
+        return
+    axes = [Axis(axis, list(range(len(source.values(axis))))) for axis in source.axes]
+    table = source.joint if source._counts is None else source._counts
+    exact, variables = ExactSource(table, axes, Work(), list(source.sees)), []
+    for term in limited:
+        given = getattr(term, "given", {})
+        kept = {a: None if v is None else source.values(a).index(v) for a, v in given.items()}
+        variables.append(exact.outcomes(term.of and list(term.of), Kept(kept)))
+    near = independent_nearby(exact, variables, instance.expand(channel))
+    if near is None or instance.read(near.high[instance.support]).objective < np.inf:
+        raise InputError(
+            f"Rounding decides whether the objective can be infinite under {limited[0]} <= 0. "
+            "Give the source as whole counts, or choose an f that is finite at 0."
+        )
 
 
 def _columns(instance: Instance, j: int) -> Iterator[Array]:

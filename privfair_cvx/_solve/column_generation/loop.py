@@ -33,6 +33,9 @@ def generate_columns(state: DualBound, run: Run, max_rounds: int, rng: np.random
         _keep_if_best(state, master.solution, run)
         if state.compare(progress.best):
             return
+        if not state.effort.allowance and progress.gain < state.effort.tolerance:
+            run.status = "converged"
+            return  # No proof is wanted, so the multipliers need not settle too.
         if progress.idle >= master.patience or progress.rounds >= _HAND_OVER:
             successor = _successor(master, run)
             if successor is not master:
@@ -96,15 +99,15 @@ class _Progress:
     best: float = -math.inf
     rounds: int = 0
     idle: int = 0
-    _gain: float = math.inf
+    gain: float = math.inf
     _lowest_reduced_cost: float = math.inf
 
     def note_objective(self, objective: float) -> None:
-        self._gain, self.best = objective - self.best, max(self.best, objective)
+        self.gain, self.best = objective - self.best, max(self.best, objective)
 
     def note_pricing(self, columns: NewColumns) -> None:
         largest, self.rounds = columns.largest_reduced_cost, self.rounds + 1
         unmoved = largest > _IDLE_REDUCED_COST * self._lowest_reduced_cost
-        is_idle = not len(columns) or (unmoved and self._gain < _IDLE_GAIN * largest)
+        is_idle = not len(columns) or (unmoved and self.gain < _IDLE_GAIN * largest)
         self.idle = self.idle + 1 if is_idle else 0
         self._lowest_reduced_cost = min(self._lowest_reduced_cost, largest or math.inf)

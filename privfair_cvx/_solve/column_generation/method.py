@@ -69,9 +69,15 @@ def solve_globally(
 
 def _may_gain_locally(best: Incumbent, ideal: Run, state: DualBound) -> bool:
     """Whether the program's limits cost something, or the search stalled with work to spare."""
-    if not ideal.history or best.objective < ideal.history[-1].objective - HARMLESS:
+    instance = best.instance
+    if not ideal.history or best.objective == -math.inf:
         return not state.effort.expired or best.objective == -math.inf
-    return not (state.limited or state.effort.is_spent or takes_steps(best.instance))
+    limits_bind = ideal.channel.shape[1] > instance.codes_allowed or instance.floor > HIGH_FLOOR
+    if takes_steps(instance) and not limits_bind:
+        return False  # Newton's method takes seconds a step here, to win back what the floor costs.
+    if best.objective < ideal.history[-1].objective - HARMLESS:
+        return not state.effort.expired
+    return not (state.limited or state.effort.is_spent or takes_steps(instance))
 
 
 def _solve_locally(

@@ -11,9 +11,11 @@ from privfair_cvx._model.language.feasible import random_channel
 from privfair_cvx._model.language.instance import Instance
 from privfair_cvx._solve.column_generation.master import MAX_CODES, most_codes, takes_steps
 from privfair_cvx._solve.local.codes import merge_codes
+from privfair_cvx._solve.local.surrogate import has_rate
 
 # The first master problem is cheapest on few codes, and pricing adds those that are missing.
 _RANDOM_CODES, _GIVEN_CODES = 12, 64
+_BLUR = 0.1  # The share of the prior in a symbol's own code, so that others can join it.
 
 
 @dataclass(frozen=True)
@@ -32,13 +34,22 @@ class Starts:
 
 
 def first_channel(instance: Instance, start: Array | None, rng: np.random.Generator) -> Array:
-    """The given start on few codes, or else a random channel."""
+    """The given start on few codes, or else a code for each symbol, or a random channel."""
     if start is not None:
         return narrowed(instance, start, MAX_CODES if takes_steps(instance) else _GIVEN_CODES)
+    if _wants_many_codes(instance):
+        return (1 - _BLUR) * np.eye(len(instance.p)) + _BLUR * instance.p
     width = min(len(instance.p) + 2, _RANDOM_CODES, most_codes(instance))
     return random_channel(
         replace(instance, floor=0.0), max(instance.n_named_codes or width, 1), rng
     )
+
+
+def _wants_many_codes(instance: Instance) -> bool:
+    """Whether the rewards have so many dimensions that most symbols may keep codes of their own."""
+    dimension = sum(instance.measures[j].outcomes.freedom for j in instance.rewards)
+    fits = len(instance.p) <= min(2 * dimension, most_codes(instance))
+    return fits and takes_steps(instance) and has_rate(instance) and not instance.budgets
 
 
 def narrowed(instance: Instance, channel: Array, n_codes: int) -> Array:

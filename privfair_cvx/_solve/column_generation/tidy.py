@@ -25,7 +25,7 @@ HARMLESS = 5e-8  # What the tidy channel may lose against the master's, if the g
 # A polish enters the central path at what it has to win back, within these gaps, and solves to the
 # first. It starts so near the answer that it needs few steps.
 _POLISH_GAPS, _POLISH_STEPS = (1e-9, 1e-5), 30
-_CHEAP_STEPS = 100  # The same for Blahut-Arimoto's steps.
+_CHEAP_STEPS = (10, 30, 100)  # Blahut-Arimoto takes these, until it has won the loss back.
 _POLISH_LOSS = 2e-9  # A polish that loses no more than its own barrier's gap is kept.
 _HIGH_FLOORS = 0.5  # If the floors take this much of a row, this channel is no good as a start.
 
@@ -36,6 +36,9 @@ def tidy(best: Incumbent, ideal: Run, state: DualBound) -> None:
     A solver is more accurate on a few codes, so this can close a gap that the master left open.
     """
     instance, effort, reached = best.instance, state.effort, ideal.history[-1].objective
+    if takes_steps(instance) and ideal.channel.shape[1] <= instance.codes_allowed:
+        # On hundreds of codes even the lowest floor costs something, and no polish wins that back.
+        reached = min(reached, instance.read(within_limits(instance, ideal.channel)).objective)
     closing = state.proof.bound - effort.tolerance
     is_in_reach = closing < reached + effort.tolerance
     wanted = max(reached - HARMLESS, closing if is_in_reach else -np.inf)
@@ -81,8 +84,12 @@ def _polish(instance: Instance, channel: Array, run: Run, needed: float, deadlin
     reading = instance.read(channel)
     if takes_steps(instance):
         stepper = BlahutArimoto(instance, channel, run.prices)
-        stepper.iterate(Run(channel, deadline=deadline), _POLISH_GAPS[0], _CHEAP_STEPS)
-        return within_limits(instance, stepper.latest.channel)
+        for steps in _CHEAP_STEPS:
+            stepper.iterate(Run(channel, deadline=deadline), _POLISH_GAPS[0], steps)
+            channel = within_limits(instance, stepper.latest.channel)
+            if instance.read(channel).objective >= needed:
+                break
+        return channel
     if methods.fastest(instance) == "newton":
         if channel.shape[1] * instance.floor >= _HIGH_FLOORS:
             return channel
