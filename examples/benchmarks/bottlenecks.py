@@ -47,18 +47,21 @@ def plain_runs(p_sy, beta):
         yield objective, time.process_time() - began
 
 
-def embo_point(p_sy, beta, *, deterministic=False, restarts=1, steps=MOST_STEPS, rtol=1e-3):
-    """embo reports bits, and its beta is ln 2 over ours, unless it is deterministic."""
+def embo_point(p_sy, beta, *, deterministic=False, n_codes=None, rtol=1e-3):
+    """One start. embo reports bits, and its beta is ln 2 over ours."""
     from embo import InformationBottleneck
 
     p_y = p_sy.sum(axis=0)
     source = p_y, p_sy.sum(axis=1), p_sy / p_y
-    weights = (0, 1 / beta) if deterministic else (1, BIT / beta)
-    np.random.seed(0)  # noqa: NPY002 (embo draws from NumPy's global state)
     leakage, utility, code_entropy, _ = InformationBottleneck.beta_iter(
-        *weights, *source, len(p_y), restarts, steps, rtol
+        0 if deterministic else 1, BIT / beta, *source, n_codes or len(p_y), 1, MOST_STEPS, rtol
     )
     return BIT * (utility - beta * (code_entropy if deterministic else leakage))
+
+
+def embo_deterministic(p_sy, beta, widths):
+    """The best of one start on each number of codes."""
+    return max(embo_point(p_sy, beta, deterministic=True, n_codes=width) for width in widths)
 
 
 def embo_runs(p_sy, beta):
@@ -117,11 +120,10 @@ def deterministic():
         program = bottleneck(pf.Source(p_sy, axes=["S", "Y"]), beta, entropy("U"))
         result, seconds = cpu_timed(program.solve, progress=False)
         rows.append([call, beta, f"{result.objective:.6f}", result.status, f"{seconds:.2f}"])
-        for restarts in (3, 100):  # The first is embo's default.
-            settings = {"deterministic": True, "restarts": restarts, "steps": 100}
-            objective, seconds = cpu_timed(embo_point, p_sy, beta, **settings)
+        for widths in ([None] * 3, [*range(2, 22)] * 50):  # The first is embo's default.
+            objective, seconds = cpu_timed(embo_deterministic, p_sy, beta, widths)
             rows[-1] += [f"{objective:.6f}", f"{seconds:.2f}"]
-    print_table(["Source", "β", "Ours", "Status", "s", "embo", "s", "100 starts", "s"], rows)
+    print_table(["Source", "β", "Ours", "Status", "s", "embo", "s", "1,000 starts", "s"], rows)
 
 
 def main():
@@ -131,6 +133,7 @@ def main():
         raise Unavailable("pip install embo") from None
     import cvxpy  # noqa: F401 (so that its import is not timed)
 
+    np.random.seed(0)  # noqa: NPY002 (embo draws from NumPy's global state)
     embo_point(np.array([[0.4, 0.1], [0.1, 0.4]]), 0.1)  # This compiles embo's loops.
     deterministic()
     colours()
