@@ -17,7 +17,7 @@ from privfair_cvx.terms import entropy, information
 BIT = np.log(2)
 PRICES = np.linspace(0.05, 0.95, 20)  # On I(Y;U), for the colours.
 SHORTFALLS = 1e-4, 1e-6  # How far under our objective a peer may stop.
-MOST_STEPS, MOST_SECONDS = 3_000, 10  # For a peer at one point, after which it has not reached it.
+MOST_STEPS, MOST_SECONDS = 3_000, 5  # For a peer at one point, after which it has not reached it.
 DETERMINISTIC = [
     ("classifier(3, 40, 0)", 0.1),
     ("random_table((4, 30), 0)", 0.15),

@@ -20,7 +20,7 @@ import privfair_cvx as pf
 
 # The people, the fewest and the most rows of each, and the budget.
 CASES = [(100, 200, 200, 0.2), (300, 1, 200, 0.15), (1_000, 1, 20, 0.1), (2_000, 1, 100, 0.1)]
-N_VOICES, USUAL, N_PLAIN = 20, 0.7, 40
+N_VOICES, USUAL, N_PLAIN = 20, 0.7, 25
 READINGS, JOINT = population((0.5, 0.5))  # Every reading, and p(s, z, reading).
 EVERY_ROW = np.column_stack(
     [READINGS.repeat(N_VOICES, axis=0), np.tile(np.arange(N_VOICES), len(READINGS))]
@@ -62,7 +62,7 @@ def truths(case, n_fits, *settings):
     return np.transpose(Parallel(n_jobs=2)(jobs))
 
 
-def main(n_fits=400):
+def main(n_fits=100):
     rows = []
     for case in CASES:
         rows.append([f"{case[0]:,}", " to ".join(map(str, dict.fromkeys(case[1:3]))), case[3]])

@@ -124,6 +124,28 @@ def compression(page):
     dots(ax, page.quantiser, [2, 3, 4, 5], page.best_cuts)
     ax.set(xlabel="number of codes", ylabel="I(S;U)")
 
+    ax, readings = axes("levels"), np.linspace(-3, 3, 126)
+    for sign, row, color in zip("−+", page.received.joint, (BLUE, ORANGE), strict=True):
+        ax.plot(readings, row[1:-1], color=color, label=f"sign {sign}")
+    for cut in np.flatnonzero(np.diff(page.levels.solve().channel.argmax(axis=1))):
+        ax.axvline(page.edges[cut + 1], color="k", lw=0.8)
+    ax.set(xlabel="reading Y, with the cuts between levels", ylabel="p(s, y)")
+
+    panels = axes("deterministic", 1, 3, size=(8.4, 2.8))
+    for ax, beta in zip(panels, (0.1, 0.2, 0.34), strict=True):
+        pf.plots.channel(page.deterministic(beta).solve(), ax=ax).set_title(f"β = {beta}")
+
+    def rate_at(gap):
+        """The errors go each way so that p(U = 1) falls short by the gap, or by enough."""
+        up = (0.2 - min(gap, 0.4 / 3)) / 2
+        joint = np.array([[0.7 - up, up], [0.2 - up, 0.1 + up]])
+        return rel_entr(joint, np.outer(joint.sum(axis=1), joint.sum(axis=0))).sum()
+
+    gap = "allowed gap between p(U = 1) and p(Y = 1)"
+    curve(page.perception, rate_at, (0, 0.2), [0.02, 0.06, 0.1, 0.17], gap, "I(Y;U)")
+    places = [0.1, 0.3, 0.5, 0.8]
+    curve(page.capacity, page.z_channel, (0.001, 0.99), places, "noise, p", "capacity")
+
 
 def secrets(page):
     share, others = 1 - page.h(0.1) / np.log(2), {"flipping": partial(flipping, page.h)}
@@ -176,6 +198,10 @@ def secrets(page):
 
 
 def local_privacy(page):
+    ax, channel = axes("staircase"), page.large.solve().channel
+    image = ax.imshow(channel / channel.min(axis=0), cmap="Blues", aspect="auto")
+    ax.figure.colorbar(image, label="p(u|y), over its least value")
+    ax.set(xlabel="code u", ylabel="symbol y", xticks=range(0, 16, 3), yticks=range(0, 16, 3))
     others = {
         "binary mechanism": partial(page.staircase, favoured=np.eye(2)[[0, 1, 0, 1, 1]]),
         "randomised response": partial(page.staircase, favoured=np.eye(5)),
@@ -204,6 +230,11 @@ def local_privacy(page):
 
 
 def dependence(page):
+    def unique(rate):
+        return max(0.6 - rate, 0) * np.log(2)
+
+    labels = "share of X that is erased", "unique information of X"
+    curve(page.unique_information, unique, (0, 1), [0.05, 0.2, 0.45, 0.8], *labels)
     ax, flips = axes("intrinsic"), np.linspace(0, 0.5, 100)
     left = [page.intrinsic.evaluate([[1 - t, t], [t, 1 - t]]).objective / pf.BIT for t in flips]
     ax.plot(flips, left, color=BLUE, label="a channel that flips Z")
@@ -221,6 +252,8 @@ def dependence(page):
 
 
 def scores(page):
+    labels, honest = ("share who are guilty", "share convicted"), {"the whole truth": float}
+    curve(page.persuasion, lambda p: min(2 * p, 1), (0, 1), [0.1, 0.3, 0.45, 0.7], *labels, honest)
     joint, prior = page.source.joint, page.source.p_y
 
     def norm(posteriors):
@@ -274,6 +307,15 @@ def fairness(page):
     answer = partial(known.best_repair, by_group(page.scores), page.moved)
     places = [0.05, 0.2, 0.4, 0.6]
     curve(page.repair, answer, (0, 0.8), places, "mean squared change, D", "total variation")
+
+    left, right = axes("worst_group", 1, 2, size=(7.6, 3.1))
+    fair = page.worst_group.solve()
+    usual = pf.Program(page.uneven, maximize="I(S;U|Z)", subject_to="I(Y;U) <= 0.2").solve()
+    pf.plots.channel(fair, ax=left)
+    for shift, result, label, color in [(-0.2, usual, "mean", ORANGE), (0.2, fair, "worst", BLUE)]:
+        told = [result.value(term) for term in page.served]
+        right.bar(np.arange(2) + shift, told, 0.4, color=color, label=f"best for the {label}")
+    right.set(xticks=[0, 1], xlabel="group z", ylabel="I(S;U | Z = z)", ylim=(0, 0.16))
 
     pf.plots.channel(page.transport.solve(), ax=axes("transport", size=(4.4, 3.1)))
     panels = axes("constrained", 2, 2, size=(7.6, 5.2))

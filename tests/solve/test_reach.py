@@ -131,3 +131,18 @@ def test_the_worst_of_two_groups_is_served_as_the_noisier_one_alone(verified):
     result = pf.Program(pf.Source(table), maximize=minimum(*groups)).solve()
     assert result.objective == pytest.approx(math.log(2) - entr([0.3, 0.7]).sum(), abs=1e-6)
     assert verified(result).optimal
+
+
+def test_a_worst_case_under_a_limit_on_the_rate_meets_a_grid_of_posteriors(verified):
+    source = pf.Source([[[80, 1], [14, 4]], [[5, 14], [2, 80]]])
+    groups = [information("S", given={"Z": z}) for z in (0, 1)]
+    result = pf.Program(source, maximize=minimum(*groups), subject_to="I(Y;U) <= 0.2").solve()
+    assert result.objective == pytest.approx(0.073963929, abs=1e-6)
+    assert verified(result).optimal
+
+
+def test_a_large_preset_without_proofs_is_as_good_as_blahut_arimoto():
+    source = noisy_levels(60, 60)
+    front = pf.frontier(pf.Problem(pf.Source(source.joint[:, None])), beta=[0.1], certify=False)
+    assert front[0].result.objective >= blahut_arimoto(source.joint, 0.1) - 2e-6
+    assert front[0].result.status == "converged"

@@ -30,7 +30,7 @@ from privfair_cvx._encoder.tables.other_formats import refuse_other_format
 
 # With the Central European and Turkish code pages among these, most Western text is misread.
 _ENCODINGS = (
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "cp1251", "koi8-r", "cp1253", "cp1255", "cp1256"),
     *("cp932", "euc-jp", "gb18030", "big5", "cp949"),
 )
@@ -70,7 +70,7 @@ def _encoding(path: Path) -> str:
         content = file.read(limits.MAX_DETECTED)
     options: dict[str, Any] = {"include_encodings": _ENCODINGS, "compat_names": False}
     encoding = chardet.detect(content, max_bytes=limits.MAX_DETECTED, **options)["encoding"]
-    if encoding is None:  # It names none for text that has control characters.
+    if encoding in ("ascii", None):  # It names none for text that has control characters.
         return "utf-8"
     if not encoding.startswith("utf"):
         message = f"{path} is not UTF-8 and was read as {encoding}. If that is wrong, pass "

@@ -74,6 +74,7 @@ def _may_gain_locally(best: Incumbent, ideal: Run, state: DualBound) -> bool:
         return not state.effort.expired or best.objective == -math.inf
     limits_bind = ideal.channel.shape[1] > instance.codes_allowed or instance.floor > HIGH_FLOOR
     if takes_steps(instance) and not limits_bind:
+        best.offer(within_limits(instance, ideal.channel), ideal)
         return False  # Newton's method takes seconds a step here, to win back what the floor costs.
     if best.objective < ideal.history[-1].objective - HARMLESS:
         return not state.effort.expired

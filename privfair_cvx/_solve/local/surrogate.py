@@ -60,7 +60,8 @@ def curvature(measure: Measure) -> float | None:
 def applies(instance: Instance) -> bool:
     """Whether the program has such a surrogate, and it has some curvature."""
     measures = instance.measures
-    if instance.phase_one or any(budget.cone is not None for budget in instance.budgets):
+    has_cones = any(budget.cone is not None for budget in instance.budgets)
+    if instance.phase_one or instance.cases or has_cones:
         return False
     curvatures = [curvature(measures[j]) for j in instance.costs]
     linear = [measures[j].scores for j in instance.costs if isinstance(measures[j], Linear)]

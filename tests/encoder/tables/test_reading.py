@@ -200,6 +200,11 @@ def test_skipped_rows_and_a_guessed_encoding_are_reported(saved):
         read(saved(CLEAN.encode("cp1252")))
 
 
+@pytest.mark.filterwarnings("error")
+def test_plain_ascii_needs_no_guess(saved):
+    assert read(saved("a,b\n1,x\n2,y\n"), ("a", "b")) == {"a": [1, 2], "b": ["x", "y"]}
+
+
 def test_cyrillic_is_detected_and_any_encoding_can_be_named(saved):
     words = ["это большой город на реке", "маленькая деревня у моря", "столица нашей области"]
     text = "место,n\n" + "".join(f"{word},1\n" for word in words)
