@@ -32,7 +32,8 @@ def row(block: RowBlock, y: int) -> str:
     instance = block.instance
     held = block.terms.keys() - {*block.leakages, *block.rests}
     return _statement(
-        rf"**Equation (6)**: the row $x = P_{{U \mid y={y}}}$ of the channel $W$. The other rows "
+        rf"**Equation (6)**: the row $x = P_{{U \mid y={y}}}$ of the channel $W$, which is "
+        rf"$W_{{{y}}}$ below. The other rows "
         r"and $m = P_U$ are held, and $\delta = m - \sum_y p(y) W_y$.",
         _Terms(instance, held, split=block.leakages),
         instance.weights,

@@ -33,7 +33,7 @@ class Optimality:
         dual_value: The dual objective. It bounds the optimum if `dual_residual` is zero.
         primal_residual: The most by which the values break a constraint or an atom's domain.
         dual_residual: How far the dual vector is from feasible.
-        gap: The distance between the two values.
+        gap: The distance between the two values, as a share of the objective's size.
         tolerance: What each of the last three may be.
     """
 

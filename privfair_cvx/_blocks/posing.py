@@ -33,7 +33,9 @@ def pose_sum(item: Combines, source: Source, channel: Any) -> tuple[Any, list[An
     rows = _possible_rows(item, source, channel)
     posed = [_pose(total, source, rows) for total in _cases(item._sum(), source)]
     levels, constraints = [level for level, _ in posed], [c for _, more in posed for c in more]
-    return (cp.maximum(*levels) if len(levels) > 1 else levels[0]), constraints
+    # A level is often just a variable above the term. CVXPY refuses to raise a maximum of it.
+    is_plain = len(levels) == 1 and not (constraints and levels[0].is_affine())
+    return (levels[0] if is_plain else cp.max(cp.hstack(levels))), constraints
 
 
 def pose_constraint(constraint: Constraint, source: Source, channel: Any) -> list[Any]:

@@ -198,7 +198,7 @@ class Program(Statement, Solvable):
     """Maximise or minimise a weighted sum of `terms` over channels p(u|y), under constraints.
 
     Args:
-        source: The distribution. The device sees its last axis.
+        source: The distribution. The device sees its last axis, unless its `sees` differs.
         maximize: A term or a weighted sum of terms, or the text of one.
         minimize: The same, in place of `maximize`.
         subject_to: Constraints made with `<=` or `>=`, or their texts.

@@ -140,3 +140,11 @@ def test_what_is_not_convex_is_refused(item, message):
 def test_a_wrong_argument_is_named(source, channel, message):
     with pytest.raises(pf.InputError, match=message):
         information("Y").to_cvxpy(source, channel)
+
+
+@pytest.mark.parametrize("f", ["kl", "hellinger", "chi2", "tv", "power:1.37"])
+def test_cvxpy_refuses_to_maximise_a_cost(f):
+    bit, channel = pf.Source([1, 1], axes=["Y"]), cp.Variable((2, 2), nonneg=True)
+    expression, _ = pf.terms.information("Y", divergence=f).to_cvxpy(bit, channel)
+    assert cp.Minimize(expression).is_dcp()
+    assert not cp.Maximize(expression).is_dcp()

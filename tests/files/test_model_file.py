@@ -56,6 +56,16 @@ RECORDED_LATER = {
         [0, 1, 0, 0, 1, 1, 0, 1, 1, 0, 0, 1, 0, 0, 1, 0],
         "nynnyynyynnynnyn",
     ),
+    ("cells", 4): (
+        [0, 8, -1, 4, -1, -1, 2, 6, 6, 5, 1, 7, -1, -1, 8, 3],
+        [0, 1, 0, 0, 1, 0, 1, 1, 1, 1, 0, 1, 0, 0, 0, 0],
+        "nynnynyyyynynnnn",
+    ),
+    ("scores", 4): (
+        [5, 0, 4, 4, 3, 3, 3, 2, 2, 1, 4, 1, 3, 3, 0, 4],
+        [0, 1, 0, 1, 0, 0, 0, 1, 1, 1, 0, 1, 0, 0, 1, 1],
+        "nynynnnyyynynnyy",
+    ),
 }
 
 pytestmark = pytest.mark.filterwarnings("ignore::privfair_cvx.PrivFairWarning")
@@ -81,7 +91,7 @@ def test_a_later_model_encodes_as_it_always_did_and_opens_whole(tmp_path, quanti
     again, before = (json.loads(path.read_text()) for path in (tmp_path / "again.json", sample))
     for promise in filter(None, [again["promise"], before["promise"]]):
         promise.setdefault("assumption", None)
-    assert again == before | {"format_version": 4, "checksums": [], "is_classifier": False}
+    assert again == {"checksums": [], "is_classifier": False} | before | {"format_version": 4}
 
 
 @pytest.mark.parametrize(

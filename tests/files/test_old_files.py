@@ -13,7 +13,9 @@ SAMPLES = Path(__file__).parents[1] / "samples"
 
 
 @pytest.mark.parametrize("kind", ["result", "certificate", "frontier"])
-@pytest.mark.parametrize(("version", "claim"), [(1, "ok"), (2, "optimal"), (3, "optimal")])
+@pytest.mark.parametrize(
+    ("version", "claim"), [(1, "ok"), (2, "optimal"), (3, "optimal"), (4, "optimal")]
+)
 def test_each_format_version_opens_and_verifies(kind, version, claim):
     path = SAMPLES / f"{kind}-v{version}.json"
     assert json.loads(path.read_text())["format_version"] == version

@@ -18,10 +18,12 @@ from privfair_cvx._verify.kernel.program import Program, as_program
 from privfair_cvx._verify.kernel.rules.bound import proved_bound
 from privfair_cvx._verify.kernel.source import Source
 
-# Proofs that release 0.3 saved, with the bounds that its own verifier gave.
-CORPUS = json.loads(
-    lzma.decompress((Path(__file__).parents[1] / "samples/corpus-v3.json.xz").read_bytes())
+# Proofs that releases 0.3 and 0.4 saved, with the bounds that their own verifiers gave.
+CORPUS, FORMAT_4 = (
+    json.loads(lzma.decompress((Path(__file__).parents[1] / "samples" / name).read_bytes()))
+    for name in ("corpus-v3.json.xz", "corpus-v4.json.xz")
 )
+CORPUS["true"] |= FORMAT_4
 
 
 @pytest.mark.parametrize("name", CORPUS["true"])
@@ -112,6 +114,31 @@ def corrupt(rng):
         return dataclasses.replace(dual, **{n: ways[n](getattr(dual, n)) for n in chosen})
 
     return elaborator
+
+
+@pytest.mark.parametrize(
+    "slopes",
+    [
+        lambda table, scores: np.full((1, *scores.shape), np.log(2)),
+        lambda table, scores: 0 * np.subtract(scores, 1, out=scores),
+    ],
+    ids=["of another shape", "that overwrite the scores"],
+)
+def test_slopes_cannot_lower_a_bound(saved, slopes):
+    def elaborator(program, proof):
+        dual = elaborate(program, proof)
+        return dataclasses.replace(dual, costs=[c._replace(slopes=slopes) for c in dual.costs])
+
+    result = pf.Program(levels(2, 4), maximize=BOTTLENECK).solve()
+    ((_, statement, claim),) = claims(record_of(saved(result)))
+    stated = as_program(statement)
+    program = Program(stated, Source(stated.joint, stated.axes, Work()), None)
+    try:
+        with np.errstate(all="ignore"):
+            bound = proved_bound(program, claim.certificate.proof, elaborator)
+    except Rejected:
+        bound = np.inf
+    assert bound >= result.objective
 
 
 def require_sound(document, n_trials):

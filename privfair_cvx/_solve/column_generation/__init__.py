@@ -33,31 +33,33 @@ larger cost on the data.
 
 | File | What it does |
 |---|---|
-| `method` | The way in: a solve, or a certificate for a given channel |
+| `method` | The way in, from `solving.py` |
 | `phase_one` | Finds a feasible channel, or a proof that there is none, with the same loop |
 | `convex` | Programs with so few useful columns that one master problem holds them all |
 | `loop` | Column generation itself. Begin reading there |
-| `master` | The restricted master problem: the best channel on the present codes, and its λ |
+| `starts`, `master` | The first columns, and the best channel on the present ones, with its λ |
 | `lagrangian` | The reduced cost at given multipliers, and the lines above the rewards on a box |
 | `pricing` | Heuristic pricing, which is tried first |
 | `branch_and_bound`, `tree` | Exact pricing: the order of the search, and its cells and splits |
+| `ranges`, `merges` | Range reduction and merged classes, which shrink that search |
+| `rays` | Exact pricing where the best codes are the few extreme rays of a cone |
 | `cells` | A batch of cells, and the bound that any multipliers prove on each |
-| `cell_solver` | Finds good multipliers for cells, by `cell_newton` or by a conic solver |
+| `cell_solver` | Finds good multipliers for cells, by the next two or by a conic solver |
+| `cell_softmax` | Newton's method on the duals of many cells, under KL costs |
 | `cell_newton`, `small_systems` | An interior-point method for many cells at once |
-| `starts` | The first columns |
+| `data_processing` | The bound that needs no cells |
 | `dual_bound` | The best bound so far, and when it is near enough |
-| `effort` | The limits on time and work |
+| `effort`, `ladder` | The limits on time and work, and the targets on which the work is spent |
 | `tidy` | Merges the answer's codes, and lifts its entries to the program's `floor` |
-| `judge` | Puts a channel and a proof together as a certificate |
 
-The remaining files turn a harder program into ones that the loop can take. `_stages.py` calls them.
+The remaining files turn a harder program into ones that the loop can take. `solving.py` calls them.
 
 | File | Serves |
 |---|---|
 | `bisection` | A cap that is minimised, such as `ldp`, by phase I at one limit after another |
 | `penalty` | A constraint that no channel meets strictly, by a rising price on missing it |
 | `infinite` | A reward that one rare code can make infinite |
-| `relaxation` | Those two, and a tiny objective, by carrying a related program's proof back |
+| `reductions` | Those two, and a tiny objective, by carrying a related program's proof back |
 | `strict` | The verifier, by moving the answer strictly inside the constraints |
 
 Reference: Lübbecke and Desrosiers, "Selected topics in column generation", Operations Research 53

@@ -164,13 +164,13 @@ class Newton(Settings):
 class Global(Settings):
     """Column generation: add the codes that are missing, until a bound meets the channel.
 
-    Where `n_codes` or the floor binds, it then branches over the codes, for up to about 15 minutes.
-    `max_cells` replaces that limit.
+    The proof gets about 15 seconds of work. Where `n_codes` or the floor binds, it then branches
+    over the codes for up to about 15 minutes. `max_cells` or `time_limit` replaces the first limit,
+    and `max_cells` the second.
 
     Args:
         tolerance: The global gap that counts as closed, from 1e-9 up.
-        max_cells: The most cells in a proof. The default falls as the cells cost more, from a
-            million, and the search then gives up once it sees that they will not suffice.
+        max_cells: The most cells in a proof.
         time_limit: Seconds after which it stops, with the best channel so far and a valid bound.
             A step that has begun may run on a little.
         max_iterations: The most rounds of adding codes.

@@ -259,14 +259,15 @@ class Lagrangian(Ledger):
     def less_costs(self, scores: Array, table: Array, *, but_last: bool = False) -> Array:
         """Scores [y, cell] with every cone and cost taken off, from those cells' columns."""
         for cone, (term, under) in zip(self.dual.cones, self._cones, strict=True):
-            weights, slopes = cone.duals(table)
+            weights, slopes = cone.duals(table.copy())
             scores = _less(scores, term, under, exact(weights.clip(0)), slopes)
         costs = list(zip(self.dual.costs, self._costs, strict=True))
         for cost, (term, under, price) in costs[:-1] if but_last else costs:
-            scores = _less(scores, term, under, price, cost.slopes(table, scores))
+            scores = _less(scores, term, under, price, cost.slopes(table.copy(), scores.copy()))
         return scores
 
 
 def _less(scores: Array, term: Term, under: Minorant, weights: Interval, slopes: Array) -> Array:
     require(np.isfinite(slopes).all() and np.isfinite(weights.high).all(), "a slope is not finite")
+    require(weights.high.ndim == 2, "the weights are not a table of parts and cells")
     return sum_above(scores, -term.outcomes.scores(under(weights, slopes)).low)

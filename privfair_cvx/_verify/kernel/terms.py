@@ -116,6 +116,7 @@ class NormalForm(Sum):
         """For g in the dual set, atom(M r) ≥ g·M r = (Mᵀg)·r, and r[k] = p(k, u) / p(k)."""
 
         def under(weights: Interval, slopes: Array) -> Interval:
+            require(len(weights) in (1, self.n_parts), "the weights are not one for each part")
             g = self.atom.under(shaped(slopes, *self.matrix.shape, slopes.shape[-1]))
             return self.matrix.transposed_times(weights * g) / self.outcomes.prior
 
@@ -180,7 +181,13 @@ class Information(Boxed):
     def minorant(self, hints: Hints) -> Minorant:
         """By the Fenchel-Young inequality, f(x) ≥ σ·x − f*(σ) for every σ."""
         conjugate = self.f.conjugate(hints)
-        return lambda weight, sigma: weight * (sigma - self.outcomes.mean(conjugate(sigma)))
+
+        def under(weight: Interval, sigma: Array) -> Interval:
+            shaped(weight.high, 1, weight.shape[-1])
+            shaped(sigma, len(self.outcomes), sigma.shape[-1])
+            return weight * (sigma - self.outcomes.mean(conjugate(sigma)))
+
+        return under
 
     def intercepts(self, weight: float, low: Array, high: Array, slopes: Array) -> Array:
         """A convex function less a line is greatest at an end of the interval."""

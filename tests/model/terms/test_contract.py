@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from known import TERMS, TERMS_SOURCE, random_channel
 from scipy.linalg import null_space
+from scipy.special import entr
 
 import privfair_cvx as pf
 from privfair_cvx._model.language.text import read_objective
@@ -17,8 +18,13 @@ from privfair_cvx._model.terms.forms import Price
 JOINT, P_Y = TERMS_SOURCE.joint, TERMS_SOURCE.p_y
 CHANNEL = random_channel(5, 3, concentration=2)
 GUESS = "accuracy(S, gain=[[1, -1.2], [-1, 1.2], [0, 0]])"  # Any knowledge of S earns something.
+LEAST = f"min(information(S), 0.3 * {GUESS})"
+GREATEST = "max(information(S), total_variation(Z))"
 DEFINITIONS = TERMS | {
     GUESS: lambda p: abs(np.array([1, -1.2]) @ p.sum(axis=(1, 2))).sum(),
+    "H(U)": lambda p: entr(p.sum(axis=(0, 1, 2))).sum(),
+    LEAST: lambda p: min(DEFINITIONS["information(S)"](p), 0.3 * DEFINITIONS[GUESS](p)),
+    GREATEST: lambda p: max(DEFINITIONS["information(S)"](p), TERMS["total_variation(Z)"](p)),
     "information(S)": lambda p: TERMS["information([S, Z])"](
         np.repeat(p.sum(axis=1)[:, None], 3, 1) / 3
     ),
@@ -230,3 +236,18 @@ def test_as_a_reward_under_a_floor(text, share, tmp_path):
     least, most = measure_of(text).extremes()
     floor = (text, ">=", float(least + share * (most - least)))
     require_the_optimum(tmp_path, {"accuracy(Y)": -1}, floor, proved=False)
+
+
+@pytest.mark.parametrize(
+    ("weights", "constraint", "proved"),
+    [
+        ({GUESS: 1, "H(U)": -0.05}, None, True),
+        ({GUESS: 1}, ("H(U)", "<=", 0.3), False),
+        ({LEAST: 1}, ("ldp()", "<=", 1.0), True),
+        ({"accuracy(Y)": -1}, (LEAST, ">=", 0.002), True),
+        ({GUESS: 1, GREATEST: -0.5}, None, True),
+        ({GUESS: 1}, (GREATEST, "<=", 0.01), True),
+    ],
+)
+def test_the_codes_entropy_and_worst_cases_in_each_role(weights, constraint, proved, tmp_path):
+    require_the_optimum(tmp_path, weights, constraint, proved=proved)
