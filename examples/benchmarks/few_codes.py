@@ -9,6 +9,7 @@ import itertools
 import os
 import signal
 import tempfile
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -113,6 +114,16 @@ def scip(problem, floor=FLOORS[0]):
     return model.getPrimalbound(), model.getDualbound() - model.getPrimalbound(), seconds
 
 
+def scip_apart(problem):
+    """SCIP's objective and its end. It has a process of its own, since it sometimes aborts."""
+    with ProcessPoolExecutor(1) as pool:
+        try:
+            objective, *end = pool.submit(scip, problem).result()
+        except BrokenProcessPool:
+            return "", "crashed"
+    return f"{objective:.6f}", cell(*end)
+
+
 def cell(gap, seconds):
     return f"{seconds:.1f} s" if gap <= GAP else f"gap {gap:.1e}"
 
@@ -126,9 +137,9 @@ def main():
         for n_classes, counts in shapes.items():
             for n_codes in counts:
                 problem = pf.Problem(source_of(n_classes), alpha=alpha, beta=beta, n_codes=n_codes)
-                (objective, *our_end), (theirs, *their_end) = ours(problem), scip(problem)
-                ends = cell(*our_end), cell(*their_end)
-                rows.append([n_classes, n_codes, f"{objective:.6f}", f"{theirs:.6f}", *ends])
+                (objective, *our_end), (theirs, their_end) = ours(problem), scip_apart(problem)
+                ends = cell(*our_end), their_end
+                rows.append([n_classes, n_codes, f"{objective:.6f}", theirs, *ends])
         print(f"{title}, with {SECONDS:g} s of CPU for each solver:\n")
         print_table(["Classes", "Codes", "Our objective", "SCIP's", "Ours", "SCIP"], rows)
 

@@ -46,6 +46,7 @@ from privfair_cvx._solve.outcome import result_of
 from privfair_cvx._solve.route import Route, choose_method, require
 
 _MARGIN = 0.1  # The share of a closed gap's spare tolerance that a last change leaves unused.
+_ESTIMATED = 1e-4  # The tolerance of an unproved fit, whose source is a far rougher estimate.
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,8 @@ def solve(
     is_brief = is_auto and not starts.branch
     is_unproved = is_auto and not certify and Route.of(instance) is Route.COLUMNS
     effort = Effort.of(search, 0 if is_unproved else BRIEF_WORK if is_brief else USUAL_WORK)
+    if is_unproved and is_brief:
+        effort.tolerance = _ESTIMATED
     branching = Branching(is_auto or search is not settings, starts.progress, starts.rng)
     plan = Plan(settings, search, effort, starts, branching, is_auto)
     run, state = optimise(instance, plan, start)
