@@ -18,7 +18,7 @@ from twists import draw_trial
 import privfair_cvx as pf
 
 # The search was developed on lower seeds, so it is judged on these.
-SEEDS = range(700_000, 702_000)
+SEEDS = range(800_000, 802_000)
 DECIDED = ("optimal", "infeasible", "unbounded")
 
 
