@@ -228,10 +228,11 @@ def _certificate_from(
     in_phase_one = record.shortfall is not None
     bound = record.upper_bound if program._sign > 0 else -record.lower_bound
     bound = float(bound) if record.shortfall is None else -record.shortfall
+    figures: dict[str, Any] = {name: float(getattr(record, name)) for name in _FIGURES}
     certificate = Certificate(
         problem=program,
         channel=channel,
-        **{name: float(getattr(record, name)) for name in _FIGURES},
+        **figures,
         feasible=record.feasible,
         limited=record.limited,
         message=record.message,

@@ -96,8 +96,8 @@ def require_exactly_unbounded(instance: Instance, channel: Array) -> None:
     exact, variables = ExactSource(table, axes, Work(), list(source.sees)), []
     for term in limited:
         given = getattr(term, "given", {})
-        kept = {a: None if v is None else source.values(a).index(v) for a, v in given.items()}
-        variables.append(exact.outcomes(term.of and list(term.of), Kept(kept)))
+        kept = Kept({a: None if v is None else source.values(a).index(v) for a, v in given.items()})
+        variables.append(exact.outcomes(term.of and list(term.of), kept))
     near = independent_nearby(exact, variables, instance.expand(channel))
     if near is None or instance.read(near.high[instance.support]).objective < np.inf:
         raise InputError(

@@ -19,7 +19,7 @@ import time
 import privfair_cvx as pf
 
 class Slow(pf.Program):
-    def solve(self, *_, **__):
+    def _solve(self, *_, **__):
         print("begun", flush=True)
         time.sleep(3600)
 
