@@ -191,6 +191,11 @@ class Instance:
         return [j for j, m in enumerate(self.measures) if wanted[j] and not m.names_codes]
 
     @cached_property
+    def reward_dimension(self) -> int:
+        """How many numbers of a code the rewards depend on."""
+        return sum(self.measures[j].outcomes.freedom for j in self.rewards)
+
+    @cached_property
     def costs(self) -> list[int]:
         """The terms that stay exact in the convex subproblem, cones aside."""
         unwanted, used = self._uses.min(axis=0) < 0, np.abs(self._uses).max(axis=0) > 0

@@ -53,8 +53,8 @@ def takes_steps(instance: Instance) -> bool:
         return is_free and surrogate.has_rate(instance) and _FEW_NAMED < entries <= _MOST_NAMED
     if methods.fastest(instance) != "newton":
         return True
-    dimension = sum(instance.measures[j].outcomes.freedom for j in instance.rewards)
-    return dimension > (_FEW_DIMENSIONS if surrogate.has_rate(instance) else _FEW_WITHOUT_RATE)
+    few = _FEW_DIMENSIONS if surrogate.has_rate(instance) else _FEW_WITHOUT_RATE
+    return instance.reward_dimension > few
 
 
 def most_codes(instance: Instance) -> int:
@@ -202,8 +202,8 @@ class SteppingMaster(Master):
 
     def successor(self) -> Master | None:
         instance, n_codes = self.instance, self.solution.channel.shape[1]
-        dimension = sum(instance.measures[j].outcomes.freedom for j in instance.rewards)
-        fits = n_codes < _most_moved(instance) and dimension * n_codes <= self._MOST_UNKNOWNS
+        n_unknowns = instance.reward_dimension * n_codes
+        fits = n_codes < _most_moved(instance) and n_unknowns <= self._MOST_UNKNOWNS
         return _exact(instance, self.effort) if fits else None
 
 

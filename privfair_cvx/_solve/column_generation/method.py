@@ -50,7 +50,9 @@ def solve_globally(
         if ideal.history and not state.is_closed(best.objective):
             tidy(best, ideal, state)
         if not state.is_closed(best.objective, 1.0):
-            if _may_gain_locally(best, ideal, state):
+            if _is_too_large_to_refine(best, ideal):
+                best.offer(within_limits(instance, ideal.channel), ideal)
+            elif _may_gain_locally(best, ideal, state):
                 _solve_locally(best, ideal, state, first, starts)
             best.offer_plain_channels()
     except KeyboardInterrupt:
@@ -67,18 +69,22 @@ def solve_globally(
     return best.run
 
 
-def _may_gain_locally(best: Incumbent, ideal: Run, state: DualBound) -> bool:
-    """Whether the program's limits cost something, or the search stalled with work to spare."""
+def _is_too_large_to_refine(best: Incumbent, ideal: Run) -> bool:
+    """Whether only a low floor costs something, where Newton's method takes seconds a step."""
     instance = best.instance
     if not ideal.history or best.objective == -math.inf:
-        return not state.effort.expired or best.objective == -math.inf
+        return False
     limits_bind = ideal.channel.shape[1] > instance.codes_allowed or instance.floor > HIGH_FLOOR
-    if takes_steps(instance) and not limits_bind:
-        best.offer(within_limits(instance, ideal.channel), ideal)
-        return False  # Newton's method takes seconds a step here, to win back what the floor costs.
-    if best.objective < ideal.history[-1].objective - HARMLESS:
+    return takes_steps(instance) and not limits_bind
+
+
+def _may_gain_locally(best: Incumbent, ideal: Run, state: DualBound) -> bool:
+    """Whether the program's limits cost something, or the search stalled with work to spare."""
+    if best.objective == -math.inf:
+        return True
+    if not ideal.history or best.objective < ideal.history[-1].objective - HARMLESS:
         return not state.effort.expired
-    return not (state.limited or state.effort.is_spent or takes_steps(instance))
+    return not (state.limited or state.effort.is_spent or takes_steps(best.instance))
 
 
 def _solve_locally(

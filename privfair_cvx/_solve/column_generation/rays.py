@@ -49,7 +49,7 @@ _HIGHS = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1
 def has_few_rays(instance: Instance) -> bool:
     """Whether `generate_rays` can take the program, and is the faster way."""
     cones = [budget for budget in instance.budgets if budget.cone is not None]
-    dimension = sum(instance.measures[j].outcomes.freedom for j in instance.rewards)
+    dimension = instance.reward_dimension
     if len(cones) != 1 or instance.costs or instance.n_named_codes or dimension <= _FEW_DIMENSIONS:
         return False
     j, n_symbols = cones[0].alone, len(instance.p)

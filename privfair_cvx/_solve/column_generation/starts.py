@@ -47,8 +47,7 @@ def first_channel(instance: Instance, start: Array | None, rng: np.random.Genera
 
 def _wants_many_codes(instance: Instance) -> bool:
     """Whether the rewards have so many dimensions that most symbols may keep codes of their own."""
-    dimension = sum(instance.measures[j].outcomes.freedom for j in instance.rewards)
-    fits = len(instance.p) <= min(2 * dimension, most_codes(instance))
+    fits = len(instance.p) <= min(2 * instance.reward_dimension, most_codes(instance))
     return fits and takes_steps(instance) and has_rate(instance) and not instance.budgets
 
 
