@@ -89,10 +89,13 @@ def cases_folder():
     return Path(os.environ["PRIVFAIR_CASES"])
 
 
+def term_names():
+    return {name: getattr(pf.terms, name) for name in pf.terms.__all__}
+
+
 def reach_names():
     """The terms, and the functions that build the sources of reach.json."""
-    names = {name: getattr(pf.terms, name) for name in pf.terms.__all__}
-    return runpy.run_path(str(cases_folder() / "sources.py")) | names
+    return runpy.run_path(str(cases_folder() / "sources.py")) | term_names()
 
 
 def reference_cases():

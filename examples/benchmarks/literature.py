@@ -6,7 +6,7 @@ from pathlib import Path
 
 import cvxpy as cp
 import numpy as np
-from common import cases_folder, cpu_timed
+from common import cases_folder, cpu_timed, term_names
 
 import privfair_cvx as pf
 
@@ -19,8 +19,7 @@ def program_of(case):
     """A case's program is Python source, so this runs code from the file of cases."""
     given = dict(case["source"])
     source = pf.Source(given.pop("table"), **given)
-    names = {name: getattr(pf.terms, name) for name in pf.terms.__all__}
-    names |= {"np": np, "cp": cp, "source": source}
+    names = term_names() | {"np": np, "cp": cp, "source": source}
     return pf.Program(source, **eval(f"dict({case['program']})", names))
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from common import print_table
 from scipy.signal import lfilter
 from sklearn.model_selection import train_test_split
-from tables import boosted, logistic, privfair, tables, unconstrained
+from tables import boosted, expected_accuracy, logistic, privfair, tables, unconstrained
 
 import privfair_cvx as pf
 
@@ -52,7 +52,7 @@ def splits():
 
 def accuracy(predict, X, s):
     chance, _ = predict(X, None)
-    return np.where(s == 1, chance, 1 - chance).mean()
+    return expected_accuracy(chance, s)
 
 
 def figures(X_fit, X_test, s_fit, s_test):

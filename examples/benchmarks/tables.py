@@ -156,6 +156,11 @@ def seeing_z(method):
     return fit
 
 
+def expected_accuracy(chance, s):
+    """`chance` is each row's probability of the decision 1."""
+    return np.where(s == 1, chance, 1 - chance).mean()
+
+
 def score(method, X, s, z, seeds=range(5)):
     """The means of accuracy, parity difference, total variation, its bound and seconds to fit."""
     figures = []
@@ -167,7 +172,7 @@ def score(method, X, s, z, seeds=range(5)):
         predict = method(X_fit, s_fit, z_fit)
         seconds = time.process_time() - start
         chance, codes = predict(X_test, z_test)
-        accuracy = np.where(s_test == 1, chance, 1 - chance).mean()
+        accuracy = expected_accuracy(chance, s_test)
         parity = abs(chance[z_test == 0].mean() - chance[z_test == 1].mean())
         codes = np.column_stack([1 - chance, chance]) if codes is None else codes
         members = np.array([z_test == 0, z_test == 1], dtype=float)

@@ -116,6 +116,16 @@ def corrupt(rng):
     return elaborator
 
 
+def kernel_program(statement):
+    stated = as_program(statement)
+    return Program(stated, Source(stated.joint, stated.axes, Work(), stated.sees), None)
+
+
+def bound_under(elaborator, program, claim):
+    with np.errstate(all="ignore"):
+        return proved_bound(program, claim.certificate.proof, elaborator)
+
+
 @pytest.mark.parametrize(
     "slopes",
     [
@@ -131,11 +141,9 @@ def test_slopes_cannot_lower_a_bound(saved, slopes):
 
     result = pf.Program(levels(2, 4), maximize=BOTTLENECK).solve()
     ((_, statement, claim),) = claims(record_of(saved(result)))
-    stated = as_program(statement)
-    program = Program(stated, Source(stated.joint, stated.axes, Work()), None)
+    program = kernel_program(statement)
     try:
-        with np.errstate(all="ignore"):
-            bound = proved_bound(program, claim.certificate.proof, elaborator)
+        bound = bound_under(elaborator, program, claim)
     except Rejected:
         bound = np.inf
     assert bound >= result.objective
@@ -143,12 +151,11 @@ def test_slopes_cannot_lower_a_bound(saved, slopes):
 
 def require_sound(document, n_trials):
     ((_, statement, claim),) = claims(record_of(document))
-    stated, rng, bounds = as_program(statement), np.random.default_rng(0), []
+    rng, bounds = np.random.default_rng(0), []
     for _ in range(n_trials):
-        program = Program(stated, Source(stated.joint, stated.axes, Work(), stated.sees), None)
+        program = kernel_program(statement)
         try:
-            with np.errstate(all="ignore"):
-                bounds.append(proved_bound(program, claim.certificate.proof, corrupt(rng)))
+            bounds.append(bound_under(corrupt(rng), program, claim))
         except (Rejected, Unverifiable, IndexError):
             continue
     assert len(bounds) > n_trials / 4
