@@ -7,6 +7,8 @@ import io
 import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from types import FunctionType
 from typing import Any
 
 import cloudpickle
@@ -43,44 +45,71 @@ class Snapshot(Function):
     """
 
     def __init__(self, function: Callable[[Any], Any]) -> None:
-        self._original, name = function, getattr(function, "__name__", "function")
-        self._name, shared = name.strip("<>"), {}
-
-        class Writer(cloudpickle.Pickler):
-            def persistent_id(self, value: Any) -> int | None:
-                """Sources and CVXPY's objects stay shared. Only a Parameter among them changes,
-                and it is meant to."""
-                if isinstance(value, Source) or is_cvxpy(value):
-                    shared[id(value)] = value
-                    return id(value)
-                return None
-
-        class Reader(pickle.Unpickler):
-            def persistent_load(self, key: int) -> Any:
-                return shared[key]
-
+        self._name = getattr(function, "__name__", "function").strip("<>")
+        writer = _Writer(buffer := io.BytesIO(), function)
         try:
-            Writer(buffer := io.BytesIO()).dump(function)
-            self._state = buffer.getvalue()
-            self._copy = Reader(io.BytesIO(self._state)).load()
+            writer.dump(function)
+            self._state, self._shared = buffer.getvalue(), writer.shared
+            self._copy()
         except Exception as error:  # A user's object may raise anything when it is copied.
             raise InputError(
                 f"The function {self._name} uses something that cannot be copied: {error}. Take "
                 "the numbers that it needs out of that first."
             ) from error
 
+    def _copy(self) -> Any:
+        return _Reader(self._state, self._shared).load()
+
     def __call__(self, argument: Any) -> Any:
-        return self._copy(argument)
+        return self._copy()(argument)
+
+    def __deepcopy__(self, memo: object) -> Snapshot:
+        return self  # As with any function, a copy reads the same Parameters.
 
     def __str__(self) -> str:
         return self._name
 
     def __eq__(self, other: object) -> bool:
-        is_same = isinstance(other, Snapshot) and other._original == self._original
-        return is_same and other._state == self._state  # type: ignore[attr-defined]
+        return isinstance(other, Snapshot) and other._state == self._state
 
     def __hash__(self) -> int:
         return hash(self._name)
+
+
+class _Writer(cloudpickle.Pickler):
+    """Copies a function, and the helpers of its module that it calls, with what they name."""
+
+    def __init__(self, file: io.BytesIO, function: Any) -> None:
+        super().__init__(file)
+        self.shared: dict[int, Any] = {}
+        inner = function.func if isinstance(function, partial) else function
+        self._home = getattr(inner, "__globals__", None)
+
+    def persistent_id(self, value: Any) -> int | None:
+        """Classes, sources and CVXPY's objects stay shared. A Parameter is meant to change."""
+        is_class = isinstance(value, type) and value.__module__ != "builtins"
+        if is_class or isinstance(value, Source) or is_cvxpy(value):
+            self.shared[id(value)] = value
+            return id(value)
+        return None
+
+    def reducer_override(self, value: Any) -> Any:
+        """cloudpickle only names a function that can be imported, so give it a twin that cannot."""
+        if isinstance(value, FunctionType) and value.__globals__ is self._home:
+            twin = FunctionType(value.__code__, self._home, closure=value.__closure__)
+            for name in ("__defaults__", "__kwdefaults__", "__dict__"):
+                setattr(twin, name, getattr(value, name))
+            value = twin
+        return super().reducer_override(value)
+
+
+class _Reader(pickle.Unpickler):
+    def __init__(self, state: bytes, shared: dict[int, Any]) -> None:
+        super().__init__(io.BytesIO(state))
+        self._shared = shared
+
+    def persistent_load(self, key: int) -> Any:
+        return self._shared[key]
 
 
 @dataclass(frozen=True)

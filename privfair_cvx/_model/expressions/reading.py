@@ -88,34 +88,38 @@ def require_convex(expression: Any) -> None:
 def read(expression: Any, variable: Any, name: str) -> Expression:
     """A convex scalar expression of one variable as data. Its entries count in row-major order."""
     reader = _Reader(variable)
-    reader.rows.append(fold(cp.sum(expression), variable, reader.affine, lambda node: node))
+    reader.rows.append(fold(expression, variable, reader.affine, lambda node: node))
     for own in reader.variables:
         own.value = np.zeros(own.shape)
     with np.errstate(all="ignore"):
-        table = sparse.vstack([_coefficients(r, reader.variables) for r in reader.rows], "csc")
+        table = _coefficients(reader.rows, reader.variables)
     size = variable.size
-    inputs = sparse.csr_array(table[:, [*range(size), -1]])
-    links = sparse.csr_array(table[:, size:-1])
-    inputs.eliminate_zeros()
-    links.eliminate_zeros()
+    inputs, links = table[:, [*range(size), -1]], table[:, size:-1]
     found = Expression(name, tuple(reader.layers), inputs, links)
     _require_agreement(found, expression, variable.shape)
     return found
 
 
-def _coefficients(row: Any, variables: list[Any]) -> Any:
-    """Of an affine vector, as [entry, each variable's entries and then the constant]."""
-    slopes, blocks = row.grad, []
-    for variable in variables:
-        if variable not in slopes:
-            blocks.append(sparse.csr_array((row.size, variable.size)))
-            continue
-        slope = slopes[variable]
-        slope = slope if sparse.issparse(slope) else np.reshape(slope, (variable.size, row.size))
-        # CVXPY counts a matrix's entries by columns.
-        order = np.arange(variable.size).reshape(variable.shape, order="F").ravel()
-        blocks.append(sparse.csr_array(slope)[order].T)
-    return sparse.hstack([*blocks, sparse.csr_array(np.reshape(row.value, (-1, 1)))])
+def _coefficients(rows: list[Any], variables: list[Any]) -> Any:
+    """Of affine vectors, as [entry, each variable's entries and then the constant]."""
+    places, width = {}, 0
+    for variable in variables:  # CVXPY counts a matrix's entries by columns.
+        by_rows = np.arange(variable.size).reshape(variable.shape)
+        places[variable.id], width = width + by_rows.ravel(order="F"), width + variable.size
+    entries, height = [], 0
+    for row in rows:
+        for variable, slope in row.grad.items():
+            if not sparse.issparse(slope):
+                slope = np.reshape(slope, (variable.size, row.size))
+            own, entry, values = sparse.find(slope)
+            entries.append((values, height + entry, places[variable.id][own]))
+        constants = np.ravel(row.value)
+        entries.append((constants, height + np.arange(row.size), np.full(row.size, width)))
+        height += row.size
+    values, *positions = map(np.concatenate, zip(*entries, strict=True))
+    table = sparse.csr_array((values, positions), shape=(height, width + 1))
+    table.eliminate_zeros()
+    return table
 
 
 def _require_agreement(found: Expression, expression: Any, shape: tuple[int, ...]) -> None:
@@ -150,11 +154,8 @@ class _Reader:
         if name in ("max", "min", "norm", "log_sum_exp", "quad_over_lin"):
             found = self._reduction(node, name, number, axis, *arguments)
         else:
-            ones = np.ones(node.shape)
-            found = self._elementwise(
-                node, name, number, *(cp.multiply(ones, x) for x in arguments)
-            )
-        return cp.reshape(found, node.shape, order="C")
+            found = self._elementwise(node, name, number, *(_spread(x, node) for x in arguments))
+        return _shaped(found, node.shape)
 
     def _layer(self, atom: atoms.Atom, count: int, *arguments: Any) -> Any:
         """The outputs of `count` uses of an atom. An argument is a number, or has whole runs of
@@ -207,15 +208,14 @@ class _Reader:
         count = node.size
         if x.ndim > 2 or not (axis is None or isinstance(axis, int)):
             raise NotListed(f"{str(node)[:80]} works along more than two axes.")
-        x = cp.reshape(x.T if x.ndim == 2 and axis in (1, -1) else x, (-1, count), order="C")
+        x = x.T if x.ndim == 2 and axis in (1, -1) else x  # Each run of `count` is one argument.
         if name in ("max", "min"):
             sign = 1 if name == "max" else -1
             return sign * self._layer(atoms.Max(), count, sign * x)
         if name == "log_sum_exp":
             return self._layer(atoms.LogSumExp(), count, x, 1.0)
         if name == "quad_over_lin":
-            below = cp.multiply(np.ones(x.shape), cp.sum(others[0]))
-            each = self._layer(atoms.Power(2.0), x.size, x, below)
+            each = self._layer(atoms.Power(2.0), x.size, x, _spread(_shaped(others[0], ()), x))
         elif number in (1, math.inf):
             each = self._layer(atoms.Norm(2.0), x.size, x)
         elif number > 1:
@@ -224,8 +224,17 @@ class _Reader:
             raise NotListed(f"{str(node)[:80]} is a norm of an order below 1, which is not listed.")
         if number == math.inf:
             return self._layer(atoms.Max(), count, each)
-        return cp.sum(cp.reshape(each, x.shape, order="C"), axis=0)
+        return cp.sum(each if count == 1 else _shaped(each, (-1, count)), axis=0)
+
+
+def _shaped(node: Any, shape: tuple[int, ...]) -> Any:
+    """Each atom adds to the cost of CVXPY's gradient, so these helpers add none in vain."""
+    return node if node.shape == shape else cp.reshape(node, shape, order="C")
 
 
 def _flat(node: Any) -> Any:
-    return cp.vec(node, order="C")
+    return _shaped(node, (node.size,))
+
+
+def _spread(node: Any, like: Any) -> Any:
+    return node if node.shape == like.shape else cp.multiply(np.ones(like.shape), node)

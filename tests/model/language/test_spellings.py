@@ -1,8 +1,11 @@
 """One language: what is solved is what was written, in every place where a text may stand."""
 
+import copy
 import math
+import pickle
 import re
 import threading
+from functools import partial
 
 import cvxpy as cp
 import numpy as np
@@ -179,9 +182,33 @@ def quotas_by_one_function_of_a_changing_array():
     return quotas
 
 
+CHOSEN = 0
+
+
+def chosen_share(W, scale=1):
+    return scale * FOUR.p_y @ W[:, CHOSEN]
+
+
+def quotas_by_an_importable(function):
+    global CHOSEN
+    quotas = []
+    for u in range(4):
+        CHOSEN = u
+        quotas.append(convex(function) <= 0.3)
+    return quotas
+
+
 @pytest.mark.parametrize(
     "quotas",
-    [quotas_by_comprehension, quotas_by_global, quotas_by_one_function_of_a_changing_array],
+    [
+        quotas_by_comprehension,
+        quotas_by_global,
+        quotas_by_one_function_of_a_changing_array,
+        lambda: quotas_by_an_importable(chosen_share),
+        lambda: quotas_by_an_importable(lambda W: chosen_share(W, 2) / 2),
+        lambda: quotas_by_an_importable(partial(chosen_share, scale=1)),
+        lambda: pickle.loads(pickle.dumps(quotas_by_comprehension())),
+    ],
 )
 def test_a_function_keeps_the_values_that_it_was_written_with(quotas):
     """A tenth must leave the first code, and pushes a tenth out of the second."""
@@ -193,6 +220,25 @@ def test_a_function_keeps_the_values_that_it_was_written_with(quotas):
 def test_an_f_that_is_used_by_its_values_keeps_them():
     fs = [pf.divergence(lambda t: math.pow(t, a) - 1) for a in (2, 3)]  # noqa: B023
     assert [f([2.0])[0] for f in fs] == [3, 7]
+
+
+def test_copying_a_function_leaves_the_class_of_its_object_alone():
+    scale = [1]
+
+    class Share:
+        def __call__(self, W):
+            return scale[0] * W
+
+    convex(share := Share())
+    scale[0] = 2
+    assert share(1) == 2
+
+
+def test_a_deep_copy_of_a_term_reads_the_same_parameter():
+    scale = cp.Parameter(nonneg=True, value=1.0)
+    term = copy.deepcopy(convex(lambda W: scale * cp.sum(W)))
+    scale.value = 2.0
+    assert pf.Program(FOUR, minimize=term, n_codes=2).solve().objective == pytest.approx(8)
 
 
 def test_a_function_that_cannot_be_copied_is_refused():

@@ -94,7 +94,8 @@ class convex(Term):
                 "only stand alone under <=, >= or ==."
             )
         reading.require_convex(built)
-        built = cp.sum(built) if built.size == 1 else cp.max(built)
+        if built.ndim:
+            built = cp.sum(built) if built.size == 1 else cp.max(built)
         try:
             measure = _listed(data, reading.read(built, channel, str(self.function)))
         except reading.NotListed:
