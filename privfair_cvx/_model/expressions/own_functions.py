@@ -49,19 +49,22 @@ class Snapshot(Function):
         writer = _Writer(buffer := io.BytesIO(), function)
         try:
             writer.dump(function)
-            self._state, self._shared = buffer.getvalue(), writer.shared
-            self._copy()
+            self.__setstate__((self._name, buffer.getvalue(), writer.shared))
         except Exception as error:  # A user's object may raise anything when it is copied.
             raise InputError(
                 f"The function {self._name} uses something that cannot be copied: {error}. Take "
                 "the numbers that it needs out of that first."
             ) from error
 
-    def _copy(self) -> Any:
-        return _Reader(self._state, self._shared).load()
+    def __getstate__(self) -> tuple[str, bytes, dict[int, Any]]:
+        return self._name, self._state, self._shared
+
+    def __setstate__(self, state: tuple[str, bytes, dict[int, Any]]) -> None:
+        self._name, self._state, self._shared = state
+        self._copy = _Reader(self._state, self._shared).load()
 
     def __call__(self, argument: Any) -> Any:
-        return self._copy()(argument)
+        return self._copy(argument)
 
     def __deepcopy__(self, memo: object) -> Snapshot:
         return self  # As with any function, a copy reads the same Parameters.
