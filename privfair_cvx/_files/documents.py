@@ -9,8 +9,8 @@ from typing import Any, get_args
 from privfair_cvx._base.checks import Array, as_channel, read_only
 from privfair_cvx._base.errors import InputError
 from privfair_cvx._base.records import curve as saved_curve
+from privfair_cvx._base.records import results as saved
 from privfair_cvx._base.records import statements
-from privfair_cvx._base.records import version_2 as saved
 from privfair_cvx._base.records.reading import record_of, require_known_kind
 from privfair_cvx._base.records.values import strict_json, to_json
 from privfair_cvx._base.rounding import outwards

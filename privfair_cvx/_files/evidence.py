@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from privfair_cvx._base.records import version_1
-from privfair_cvx._base.records import version_2 as saved
+from privfair_cvx._base.records import results as saved
+from privfair_cvx._base.records.old import results_1
 from privfair_cvx._base.records.proofs import Boxes, Duals, Evidence, Simplices
 from privfair_cvx._base.records.values import from_json
 from privfair_cvx._model.language.proofs import Proof
@@ -31,7 +31,7 @@ def proof_from(evidence: Evidence, bound: float, in_phase_one: bool, problem: An
 
 def _with_duals(evidence: Simplices, problem: Any) -> Simplices:
     """In version 1 a budget of zero had an infinite price. It is a cone now, and so has none."""
-    record = from_json(evidence.record, version_1.Simplices)
+    record = from_json(evidence.record, results_1.Simplices)
     priced = {"max_leakage": record.beta, "max_unfairness": record.alpha}
     prices = np.array([priced.get(name, 0.0) for name in problem.program._constraint_names])
     duals = Duals(record.multipliers, np.where(np.isinf(prices), 0.0, prices))

@@ -14,13 +14,13 @@ import msgspec
 import numpy as np
 
 from privfair_cvx._base.errors import InputError, PrivFairWarning
+from privfair_cvx._base.records.old import model_1
 from privfair_cvx._base.records.values import from_json
 from privfair_cvx._base.storage import PathLike, read_document, reading, write_document
 from privfair_cvx._encoder.quantise.quantising import quantiser_from_json, quantiser_to_json
 from privfair_cvx._encoder.release.model import Model
 from privfair_cvx._files.labels import label_from_json, label_to_json
 from privfair_cvx._files.model_schema import PlainData
-from privfair_cvx._files.old import model_1
 
 # Far above rounding, and far below a digit that was lost or mistyped.
 _SUM_TOLERANCE = 1e-6

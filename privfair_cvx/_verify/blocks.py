@@ -12,8 +12,8 @@ from dataclasses import replace
 import numpy as np
 
 from privfair_cvx._base.records import proofs
-from privfair_cvx._base.records import version_2 as saved
-from privfair_cvx._base.records.version_1 import UTILITY
+from privfair_cvx._base.records import results as saved
+from privfair_cvx._base.records.old.results_1 import UTILITY
 from privfair_cvx._verify.claims import require_feasible
 from privfair_cvx._verify.elaborator.duals import elaborate
 from privfair_cvx._verify.kernel.caps import LDP

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from privfair_cvx._base.records import version_2 as saved
+from privfair_cvx._base.records import results as saved
 from privfair_cvx._base.records.reading import Claim
 from privfair_cvx._verify.kernel.checks import Rejected, require
 from privfair_cvx._verify.kernel.conclusion import Finding

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from privfair_cvx._base.errors import InputError
+from privfair_cvx._base.records import results as saved
 from privfair_cvx._base.records import statements
-from privfair_cvx._base.records import version_2 as saved
 from privfair_cvx._base.records.curve import Curve
 from privfair_cvx._base.records.reading import Claim, claims, record_of, require_known_kind
 from privfair_cvx._base.storage import PathLike, read_document

@@ -7,9 +7,9 @@ from typing import Literal
 
 import msgspec
 
+from privfair_cvx._base.records.results import Frontier, Point
 from privfair_cvx._base.records.statements import Amount, Finite, Index, Program
 from privfair_cvx._base.records.values import from_json
-from privfair_cvx._base.records.version_2 import Frontier, Point
 
 MAX_POINTS = 10_000
 

@@ -271,7 +271,7 @@ class Simplices(Argument, frozen=True, tag="simplices"):
     """A proof that was first saved in version 1.
 
     Attributes:
-        record: The fields of a `version_1.Simplices`.
+        record: The fields of a `results_1.Simplices`.
         duals: Its multipliers in today's form, which only pictures use.
         size: How many simplices it has.
     """

@@ -6,20 +6,21 @@ from collections.abc import Iterator
 from typing import Any
 
 from privfair_cvx._base.errors import InputError
-from privfair_cvx._base.records import proofs, version_1, version_2
+from privfair_cvx._base.records import proofs, results
 from privfair_cvx._base.records.curve import Curve
+from privfair_cvx._base.records.old import results_1
 from privfair_cvx._base.records.statements import Problem, Program
 from privfair_cvx._base.records.values import from_json
 from privfair_cvx._base.storage import PathLike
 
-Claim = version_2.Result | version_2.Judged
-Saved = Claim | version_2.Frontier
+Claim = results.Result | results.Judged
+Saved = Claim | results.Frontier
 
 # Each later version only adds fields and kinds of proof, so one record reads versions 2 to 4.
 _SCHEMAS: dict[str, dict[int, Any]] = {
-    "result": {1: version_1.Result} | dict.fromkeys((2, 3, 4), version_2.Result),
-    "certificate": {1: version_1.Judged} | dict.fromkeys((2, 3, 4), version_2.Judged),
-    "frontier": {1: version_1.Frontier} | dict.fromkeys((2, 3, 4), version_2.Frontier),
+    "result": {1: results_1.Result} | dict.fromkeys((2, 3, 4), results.Result),
+    "certificate": {1: results_1.Judged} | dict.fromkeys((2, 3, 4), results.Judged),
+    "frontier": {1: results_1.Frontier} | dict.fromkeys((2, 3, 4), results.Frontier),
     "curve": dict.fromkeys((3, 4), Curve),
 }
 _EXPORTS = ("server", "vectors")
@@ -47,7 +48,7 @@ def record_of(document: dict[str, Any]) -> Saved:
     record = from_json(document, schema)
     if version == 1:
         record = record.upgraded()
-    has_points = isinstance(record, version_2.Frontier) and any(p.result for p in record.points)
+    has_points = isinstance(record, results.Frontier) and any(p.result for p in record.points)
     if record.statement is None and not has_points:
         raise ValueError("it has neither a problem nor a program.")
     for _, statement, claim in claims(record):
@@ -57,7 +58,7 @@ def record_of(document: dict[str, Any]) -> Saved:
 
 def claims(record: Saved) -> Iterator[tuple[int | None, Problem | Program, Claim]]:
     """Each result or certificate, with its position in a frontier and what it is for."""
-    if not isinstance(record, version_2.Frontier):
+    if not isinstance(record, results.Frontier):
         assert record.statement is not None
         yield None, record.statement, record
         return
@@ -72,7 +73,7 @@ def _require_fit(statement: Problem | Program, claim: Claim) -> None:
     if isinstance(statement, Program):
         if any(isinstance(part, proofs.Simplices | proofs.FirstJoint) for part in parts):
             raise ValueError("a program has evidence of version 1, which is only for a problem.")
-    elif isinstance(claim, version_2.Result) and not (
+    elif isinstance(claim, results.Result) and not (
         len(claim.values) >= 3 and all(len(step) == 4 for step in claim.history)
     ):
         raise ValueError("values or history lacks the utility, the leakage or the unfairness.")

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from privfair_cvx._base.records import proofs, version_1
+from privfair_cvx._base.records import proofs
+from privfair_cvx._base.records.old import results_1
 from privfair_cvx._verify.elaborator.charges import (
     absorbed_slopes,
     cone_of,
@@ -46,10 +47,10 @@ def elaborate(program: Program, proof: Any) -> Dual:
             return draft.charged(trees.charges[leaves.charges], leaves.table)
         case proofs.Joint():
             return _Draft(program, proof.duals).charged(proof.charges, proof.table)
-        case version_1.Simplices() | proofs.FirstJoint():
+        case results_1.Simplices() | proofs.FirstJoint():
             duals, charges, table = in_todays_form(program, proof)
             draft = _Draft(program, duals)
-            draft.reward([version_1.UTILITY] if isinstance(proof, version_1.Simplices) else [])
+            draft.reward([results_1.UTILITY] if isinstance(proof, results_1.Simplices) else [])
             return draft.charged(charges, table, first_row=0)
     raise Rejected(f"{type(proof).__name__} is out of place")
 

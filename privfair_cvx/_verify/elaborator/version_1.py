@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from privfair_cvx._base.records.old.results_1 import LEAKAGE, UNFAIRNESS, Simplices
 from privfair_cvx._base.records.proofs import Charge, Duals, FirstJoint
-from privfair_cvx._base.records.version_1 import LEAKAGE, UNFAIRNESS, Simplices
 from privfair_cvx._verify.kernel.checks import Array, shaped
 from privfair_cvx._verify.kernel.program import Program
 from privfair_cvx._verify.kernel.source import Outcomes

@@ -20,7 +20,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from privfair_cvx._base.records import proofs
-from privfair_cvx._base.records import version_2 as saved
+from privfair_cvx._base.records import results as saved
 from privfair_cvx._base.records.curve import Curve, Mixing
 from privfair_cvx._verify.kernel.caps import Leakage
 from privfair_cvx._verify.kernel.checks import Array, require

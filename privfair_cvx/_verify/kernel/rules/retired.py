@@ -9,7 +9,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from privfair_cvx._base.records import proofs, version_1
+from privfair_cvx._base.records import proofs
+from privfair_cvx._base.records.old import results_1
 from privfair_cvx._base.records.values import from_json
 from privfair_cvx._verify.kernel.checks import (
     STEPS_PER_CALL,
@@ -52,7 +53,7 @@ def assigned_programs(program: Program, count: int) -> Iterator[Program]:
 def bound_on_simplices(program: Program, proof: proofs.Simplices, elaborate: Elaborator) -> float:
     """Each cell is a simplex of beliefs about the label. A `Problem`'s first term is I(S;U), which
     is convex, so a plane above it at the vertices is above it on the cell."""
-    record, label = from_json(proof.record, version_1.Simplices), program.terms[0].outcomes
+    record, label = from_json(proof.record, results_1.Simplices), program.terms[0].outcomes
     with checking_the_cover():
         simplices = _simplices(program, record, len(label))
     lagrangian = Lagrangian(program, dual := elaborate(program, record))
@@ -69,7 +70,7 @@ def bound_on_simplices(program: Program, proof: proofs.Simplices, elaborate: Ela
     return lagrangian.bound(float(sum_above(constant, np.max(highest))))
 
 
-def _simplices(program: Program, record: version_1.Simplices, n_classes: int) -> Array:
+def _simplices(program: Program, record: results_1.Simplices, n_classes: int) -> Array:
     """Halving a cell at a time keeps the simplex covered. Vertices are [cell, vertex, s]."""
     splits = whole(record.splits, len(record.splits), 3)
     n_cells = len(splits) + 1

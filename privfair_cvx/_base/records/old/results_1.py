@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import asdict
 
-from privfair_cvx._base.records import proofs, version_2
+from privfair_cvx._base.records import proofs, results
 from privfair_cvx._base.records.statements import Amount, Index, Problem, Record
 from privfair_cvx._base.records.values import Real
 
@@ -57,11 +57,11 @@ class Certificate(Record, frozen=True):
     nu: Any = None
     tangent_points: Any = None
 
-    def upgraded(self) -> version_2.Certificate:
+    def upgraded(self) -> results.Certificate:
         fields = asdict(self)
         record = {name: fields.pop(name) for name in Simplices.__struct_fields__}
         by_cells = fields.pop("argument") == "cells"
-        return version_2.Certificate(
+        return results.Certificate(
             **fields,
             lower_bound=self.objective if self.feasible else Real("-inf"),
             proof=proofs.Simplices(record) if by_cells else proofs.DataProcessing(),
@@ -78,10 +78,10 @@ class Joint(proofs.FirstJoint, frozen=True, tag="joint"):
     """Version 2 gives this kind another name."""
 
 
-class Block(version_2.Block, frozen=True):
+class Block(results.Block, frozen=True):
     evidence: Row | proofs.Marginal | Joint  # type: ignore[assignment]
 
-    def upgraded(self) -> version_2.Block:
+    def upgraded(self) -> results.Block:
         evidence: Any = self.evidence
         fields = asdict(evidence)
         if isinstance(evidence, Joint):
@@ -89,7 +89,7 @@ class Block(version_2.Block, frozen=True):
         elif isinstance(evidence, Row):
             rest = fields.pop("rest")
             evidence = proofs.Row(**fields, rests=[] if rest is None else [(UNFAIRNESS, rest)])
-        return version_2.Block(**asdict(self) | {"evidence": evidence})
+        return results.Block(**asdict(self) | {"evidence": evidence})
 
 
 class Solved(msgspec.Struct, frozen=True):
@@ -110,14 +110,14 @@ class Solved(msgspec.Struct, frozen=True):
     blocks: list[Block]
     certificate: Certificate | None
 
-    def upgraded(self) -> version_2.Result:
+    def upgraded(self) -> results.Result:
         fields: dict[str, Any] = asdict(self) | {
             "history": list(map(list, self.history)),
             "blocks": [block.upgraded() for block in self.blocks],
             "certificate": self.certificate and self.certificate.upgraded(),
         }
         values = [fields.pop(name) for name in ("utility", "leakage", "unfairness")]
-        return version_2.Result(**fields, values=values, residuals=[])
+        return results.Result(**fields, values=values, residuals=[])
 
 
 class Result(Solved, frozen=True):
@@ -129,8 +129,8 @@ class Judged(msgspec.Struct, frozen=True):
     channel: np.ndarray
     certificate: Certificate
 
-    def upgraded(self) -> version_2.Judged:
-        return version_2.Judged(
+    def upgraded(self) -> results.Judged:
+        return results.Judged(
             problem=self.problem, channel=self.channel, certificate=self.certificate.upgraded()
         )
 
@@ -146,9 +146,9 @@ class Frontier(msgspec.Struct, frozen=True):
     interrupted: bool
     points: list[Point]
 
-    def upgraded(self) -> version_2.Frontier:
+    def upgraded(self) -> results.Frontier:
         points = [
-            version_2.Point(p.settings, p.result.upgraded() if p.result else None, p.error)
+            results.Point(p.settings, p.result.upgraded() if p.result else None, p.error)
             for p in self.points
         ]
-        return version_2.Frontier(problem=self.problem, interrupted=self.interrupted, points=points)
+        return results.Frontier(problem=self.problem, interrupted=self.interrupted, points=points)
