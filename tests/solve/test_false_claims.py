@@ -172,3 +172,14 @@ def test_a_limit_on_each_code_bounds_the_mean(tmp_path):
         pf.Source([5, 3, 2, 1], axes=["Y"]), maximize=leakage, subject_to=per_code(leakage) <= 0.01
     )
     assert verified(program.solve(), tmp_path).upper_bound == pytest.approx(0.01, abs=1e-9)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(("f", "counts"), [("exp(t-1)-t", [99, 1]), ("t**23-1", [1e9, 1, 5])])
+def test_a_reward_that_overflows_on_the_way_gives_a_true_bound_and_no_warning(f, counts):
+    source, reward = pf.Source(counts, axes=["Y"]), information("Y", divergence=f)
+    program = pf.Program(source, maximize=reward, subject_to=information("Y") <= 0.01)
+    # A tenth of either source's entropy is within the limit.
+    erasure = np.column_stack([0.1 * np.eye(len(counts)), np.full(len(counts), 0.9)])
+    assert program.solve().certificate.upper_bound >= program.evaluate(erasure).objective

@@ -127,7 +127,8 @@ def net_scores(lagrangian: Lagrangian, scores: Array, ends: Array, table: Array)
 
 
 def secant_slopes(ends: Array) -> Array:
-    return (ends[3] - ends[2]) / np.maximum(ends[1] - ends[0], _TINY)
+    with np.errstate(invalid="ignore"):  # A steep reward can overflow at both ends.
+        return (ends[3] - ends[2]) / np.maximum(ends[1] - ends[0], _TINY)
 
 
 def single(values: Array) -> Array:

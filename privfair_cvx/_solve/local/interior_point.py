@@ -193,7 +193,8 @@ class InteriorPoint:
             if iteration == max_iterations or stalls > _MOST_STALLS or run.expired:
                 break
             try:
-                promise, moved = self._step(slopes._replace(gradient=-shortfall))
+                with np.errstate(all="ignore"):  # The search refuses a step that overflows.
+                    promise, moved = self._step(slopes._replace(gradient=-shortfall))
             except np.linalg.LinAlgError:
                 break
             stalls += not moved
