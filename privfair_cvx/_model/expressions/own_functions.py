@@ -73,7 +73,10 @@ class Snapshot(Function):
         return self._name
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Snapshot) and other._state == self._state
+        if not isinstance(other, Snapshot) or other._state != self._state:
+            return False
+        # A pickled copy has the same state, and Parameters of its own.
+        return all(other._shared[key] is own for key, own in self._shared.items())
 
     def __hash__(self) -> int:
         return hash(self._name)

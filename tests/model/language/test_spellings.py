@@ -241,6 +241,15 @@ def test_a_deep_copy_of_a_term_reads_the_same_parameter():
     assert pf.Program(FOUR, minimize=term, n_codes=2).solve().objective == pytest.approx(8)
 
 
+def test_a_pickled_term_with_its_own_parameter_is_another_term():
+    scale = cp.Parameter(nonneg=True, value=1.0)
+    term = convex(lambda W: scale * cp.sum(W))
+    other, other_scale = pickle.loads(pickle.dumps((term, scale)))
+    other_scale.value = 2.0
+    result = pf.Program(FOUR, minimize=term + other, n_codes=2).solve()
+    assert result.objective == pytest.approx(4 + 8)
+
+
 def test_a_function_that_cannot_be_copied_is_refused():
     lock = threading.Lock()
     with pytest.raises(pf.InputError, match="cannot be copied"):
